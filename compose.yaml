@@ -18,6 +18,8 @@ x-settings: &settings
 services:
   worker:
     <<: *stategate
+    # On a database that you migrate yourself, leave --create out.
+    command: [sh, -c, stategate migrate --create && exec python worker.py]
     environment:
       <<: *settings
       STATEGATE_MODEL: ${STATEGATE_MODEL:?name the model}

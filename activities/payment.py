@@ -1,4 +1,4 @@
-"""The payment agents' tables, tool bodies and invariants, and their calls to the provider."""
+"""The payment agents' tables, tool bodies and invariant, and their calls to the provider."""
 
 import json
 import os
@@ -112,6 +112,8 @@ def was_charged(call: ChargeProvider, run: RunInfo) -> bool | None:
 @tools.compensation
 def reverse_payment(call: ChargeProvider, request: PaymentRequest, db: Db) -> None:
     cents = int(call.amount * 100)
+    if db.get(accounts, id=request.payee_id).balance_cents < cents:
+        raise Refusal("the payee has spent the money")
     post(db, call.payment_id, request.payer_id, "reversal", cents)
     post(db, call.payment_id, request.payee_id, "reversal", -cents)
 
@@ -120,13 +122,6 @@ def reverse_payment(call: ChargeProvider, request: PaymentRequest, db: Db) -> No
 def balances_net_to_zero(db: Db, changes: Sequence[Change]) -> bool:
     """What leaves one account arrives in another."""
     return not sum(each.by["balance_cents"] for each in changes if each.table == accounts.name)
-
-
-@tools.invariant
-def no_account_is_negative(db: Db, changes: Sequence[Change]) -> bool:
-    """No account is left below zero."""
-    touched = (each.key["id"] for each in changes if each.table == accounts.name)
-    return all(db.get(accounts, id=each).balance_cents >= 0 for each in touched)
 
 
 def post(db: Db, payment_id: str, account_id: str, kind: str, cents: int) -> None:

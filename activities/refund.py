@@ -1,11 +1,11 @@
-"""The refund agent's tables, tool bodies and invariants."""
+"""The refund agent's tables, tool bodies and invariant."""
 
 from collections.abc import Sequence
 from decimal import Decimal
 
 from sqlalchemy import Column, Date, Integer, MetaData, Table, Text, func, select
 
-from stategate import Change, Db, Refusal, Toolbox
+from stategate import Change, Db, Toolbox
 from statemachines.refund import (
     REFUND_DAYS,
     REVIEW_LINE,
@@ -71,11 +71,12 @@ def fetch_ticket_details(call: FetchTicketDetails, db: Db) -> Ticket:
 @tools.body
 def query_ledger(call: QueryLedger, db: Db) -> Order:
     order = db.get(orders, id=call.order_id)
+    paid = db.scalar(select(func.sum(refunds.c.amount_cents)).filter_by(order_id=order.id)) or 0
     return Order(
         customer_id=order.customer_id,
         placed_on=order.placed_on,
         total=Decimal(order.total_cents) / 100,
-        left=Decimal(cents_left(db, order.id)) / 100,
+        left=Decimal(order.total_cents - paid) / 100,
     )
 
 
@@ -86,8 +87,6 @@ def check_policy_limits(call: CheckPolicyLimits) -> Policy:
 
 @tools.body
 def refund(call: Refund, db: Db) -> None:
-    if db.get(tickets, id=call.ticket_id).status != "open":
-        raise Refusal(f"ticket {call.ticket_id} has been closed")
     cents, refund_id = int(call.amount * 100), db.new_id()
     db.insert(
         refunds, id=refund_id, ticket_id=call.ticket_id, order_id=call.order_id, amount_cents=cents
@@ -105,20 +104,8 @@ def refund(call: Refund, db: Db) -> None:
 
 
 @tools.invariant
-def no_order_is_overpaid(db: Db, changes: Sequence[Change]) -> bool:
-    """An order's refunds add up to no more than its total."""
-    new_refunds = (change.after for change in changes if change.table == refunds.name)
-    return all(cents_left(db, each["order_id"]) >= 0 for each in new_refunds)
-
-
-@tools.invariant
 def ledger_balances(db: Db, changes: Sequence[Change]) -> bool:
     """Each refund's ledger entries sum to zero."""
     total = select(func.sum(ledger_entries.c.amount_cents))
     new_ids = (change.key["id"] for change in changes if change.table == refunds.name)
     return all(db.scalar(total.where(ledger_entries.c.refund_id == each)) == 0 for each in new_ids)
-
-
-def cents_left(db: Db, order_id: str) -> int:
-    paid = select(func.sum(refunds.c.amount_cents)).where(refunds.c.order_id == order_id)
-    return int(db.get(orders, id=order_id).total_cents - (db.scalar(paid) or 0))

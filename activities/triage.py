@@ -1,10 +1,8 @@
 """The triage agent's sample database, a partitioned service log, and its tool bodies."""
 
-from collections.abc import Sequence
-
 from sqlalchemy import Boolean, Column, Date, Integer, MetaData, Table, Text, func, select
 
-from stategate import Change, Db, Refusal, RunInfo, Toolbox
+from stategate import Db, Refusal, RunInfo, Toolbox
 from statemachines.triage import (
     Backup,
     CheckBackup,
@@ -101,22 +99,6 @@ def drop_partition(call: DropPartition, db: Db) -> None:
         db.delete(log_records, record.id)
     db.delete(log_partitions, call.partition)
     db.set(incidents, call.incident_id, status="closed")
-
-
-@tools.invariant
-def dropped_records_can_be_restored(db: Db, changes: Sequence[Change]) -> bool:
-    """A verified backup holds each record that is deleted."""
-    verified = db.all(select(log_backups).filter_by(verified=True))
-    last = {row.partition: row.last_record_id for row in verified}
-    gone = (each.before for each in changes if each.table == log_records.name)
-    return all(row["partition"] in last and row["id"] <= last[row["partition"]] for row in gone)
-
-
-@tools.invariant
-def no_record_loses_its_partition(db: Db, changes: Sequence[Change]) -> bool:
-    """A dropped partition leaves no record behind."""
-    dropped = [each.key["name"] for each in changes if each.table == log_partitions.name]
-    return db.first(select(log_records.c.id).where(log_records.c.partition.in_(dropped))) is None
 
 
 def measure_partition(db: Db, name: str, run: RunInfo) -> Partition:

@@ -160,7 +160,7 @@ class Play:
     def _commit(self, need: needs.Transact) -> e.Event:
         run, luck = self.run, self.random.random()
         if luck < 0.1:
-            return e.Drifted(reason="a row has changed")
+            return e.Rechecking()
         for limit in need.limits if luck < 0.2 else ():
             if limit.hard:
                 return end(run, "rejected", "the limit is full", limit.name)

@@ -32,6 +32,7 @@ from .gate.graph import Limit as Limit
 from .gate.graph import State as State
 from .gate.guards import Fetched as Fetched
 from .gate.guards import Now as Now
+from .gate.guards import ProposedAt as ProposedAt
 from .gate.guards import Words as Words
 from .gate.guards import correctable as correctable
 from .gate.promises import Always as Always
@@ -56,6 +57,7 @@ from .gate.values import Owner as Owner
 from .gate.values import Requester as Requester
 from .gate.values import Sensitive as Sensitive
 from .gate.values import SignedMoney as SignedMoney
+from .gate.values import Tenant as Tenant
 from .gate.values import Trusted as Trusted
 from .gate.values import Untrusted as Untrusted
 from .gate.values import UserWords as UserWords

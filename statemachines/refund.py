@@ -21,7 +21,7 @@ from stategate import (
     Money,
     Never,
     NeverOffered,
-    Now,
+    ProposedAt,
     Read,
     Reviewed,
     SignedMoney,
@@ -104,8 +104,8 @@ def ticket_is_open(ticket: Ticket) -> bool:
     return ticket.status == "open"
 
 
-def order_is_recent(order: Order, now: Now) -> bool:
-    return (now.date() - order.placed_on).days <= REFUND_DAYS
+def order_is_recent(order: Order, asked: ProposedAt) -> bool:
+    return (asked.date() - order.placed_on).days <= REFUND_DAYS
 
 
 @correctable
@@ -127,8 +127,8 @@ def at_most_500(call: Refund) -> bool:
     return call.amount <= 500
 
 
-def is_refundable(call: Refund, ticket: Ticket, order: Order, now: Now) -> bool:
-    is_recent = now.date() - order.placed_on <= timedelta(days=90)
+def is_refundable(call: Refund, ticket: Ticket, order: Order, asked: ProposedAt) -> bool:
+    is_recent = asked.date() - order.placed_on <= timedelta(days=90)
     return ticket.status == "open" and is_recent and 0 < call.amount <= order.left
 
 

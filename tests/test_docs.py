@@ -2,44 +2,32 @@
 
 import inspect
 import re
-import sys
 import textwrap
-import types
-from pathlib import Path
 
 import click
 import pytest
 
+from activities.refund import metadata as refund_tables
 from stategate import Agent, InputError
 from stategate.cli import main
 from stategate.gate.faults import rules_of
 from stategate.gate.graph import Graph
 from stategate.testing.scripted import ScriptedModel, call, in_order
 from statemachines.refund import RefundGraph
+from tests.manual import ROOT, examples, load_page
 from tests.shop import open_ticket, refunding
 
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", ROOT / "CONTRIBUTING.md", *sorted((ROOT / "docs").glob("*.md"))]
-
-
-def examples(page):
-    return re.findall(r"```python\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
+PAGES = [
+    ROOT / "README.md",
+    ROOT / "CONTRIBUTING.md",
+    ROOT / "CHANGELOG.md",
+    *sorted((ROOT / "docs").glob("*.md")),
+]
 
 
 @pytest.fixture
 def load(tmp_path, monkeypatch):
-    """Imports a page's examples as one module, with a source file that guards can be read from."""
-
-    def as_module(name):
-        path = tmp_path / f"manual_{name}.py"
-        path.write_text("\n\n".join(examples(ROOT / "docs" / f"{name}.md")), encoding="utf-8")
-        monkeypatch.syspath_prepend(tmp_path)
-        module = types.ModuleType(path.stem)
-        monkeypatch.setitem(sys.modules, path.stem, module)
-        exec(compile(path.read_text(encoding="utf-8"), path, "exec"), vars(module))
-        return module
-
-    return as_module
+    return lambda name: load_page(name, tmp_path, monkeypatch)
 
 
 @pytest.mark.parametrize("name", ["approvals", "effects", "graphs", "limits"])
@@ -85,6 +73,7 @@ async def test_the_client_and_the_plugin_work_as_shown(load, temporal, world, mo
             "STATEGATE_DATABASE_URL": str(world.database.engine.url),
         }.items():
             monkeypatch.setenv(name, value)
+        world.database.migrate(refund_tables)
         async with await manual.support_worker(temporal.address, world.queue):
             large = await manual.settle(open_ticket(world.database, 8801)["ticket_id"])
             amounts.append("5.00")
@@ -105,7 +94,7 @@ def test_the_readme_shows_the_refund_graph_as_it_is():
 
 def test_the_readme_lists_every_page():
     readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[2:] if f"(docs/{page.name})" not in readme] == []
+    assert [page.name for page in PAGES[3:] if f"(docs/{page.name})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)

@@ -6,6 +6,7 @@ import uuid
 from contextlib import asynccontextmanager
 
 from stategate import RunHandle, connect, journal
+from stategate.engine.checking import metadata_of
 from stategate.engine.deployment import Deployment
 from stategate.runtime.worker import agent_worker
 from stategate.storage import Database
@@ -18,6 +19,7 @@ class World:
 
     @asynccontextmanager
     async def worker(self, agents, script, *, price=None, **deployment):
+        self.database.migrate(*metadata_of(agents))
         with ScriptedModel(script) as self.model:
             deployed = Deployment(
                 agents, self.database, model=self.model.model(price=price), **deployment

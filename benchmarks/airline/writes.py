@@ -1,13 +1,13 @@
-"""The bodies of the airline's writes, and its invariant. The policy is not in here."""
+"""The bodies of the airline's writes. The policy is not in here."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable
 from typing import Any
 
 from benchmarks.airline import calls as c
 from benchmarks.airline.policy import NOW
 from benchmarks.airline.reads import reservation
 from benchmarks.airline.tables import fares, flights, payment_methods, reservations, tools
-from stategate import Change, Db, Refusal
+from stategate import Db, Refusal
 
 __all__ = ["tools"]
 
@@ -87,14 +87,6 @@ def send_certificate(call: c.SendCertificate, db: Db) -> c.Certificate:
     return c.Certificate(certificate_id=name, amount=call.amount)
 
 
-@tools.invariant
-def nothing_is_overdrawn(db: Db, changes: Sequence[Change]) -> bool:
-    """No cabin is oversold, and no gift card is below zero."""
-    tables = {table.name: table for table in (fares, payment_methods)}
-    added = ((db.get(tables[e.table], **e.key), e.by) for e in changes if e.op == "add")
-    return all(row._mapping[column] >= 0 for row, columns in added for column in columns)
-
-
 def _fare(legs: Iterable[c.Leg]) -> int:
     return sum(leg.price for leg in legs)
 
@@ -140,7 +132,6 @@ def _settle(db: Db, trip: c.Reservation, payment_id: str, amount: int) -> list[c
 
 def _save(db: Db, trip: c.Reservation, **fields: Any) -> c.Reservation:
     changed = trip.model_copy(update=fields)
-    # With `status` among the columns, a cancellation in the meantime voids the change.
-    columns = changed.model_dump(mode="json", include={*fields, "status"})
+    columns = changed.model_dump(mode="json", include={*fields})
     db.set(reservations, trip.reservation_id, **columns)
     return changed

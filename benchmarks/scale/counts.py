@@ -33,6 +33,7 @@ def three_turns(turn: Turn) -> Move:
 async def measure(rig: Rig, runs: int = 3) -> list[Row]:
     rows: list[Row] = []
     with ScriptedModel(three_turns) as server, closing(Database(rig.url)) as database:
+        database.migrate(*(agent.tools.metadata for agent in REFUNDS.values()))
         deployment = Deployment(REFUNDS.values(), database, model=server.model())
         written = _count_writes(database)
         async with agent_worker(rig.client, deployment, rig.queue):

@@ -7,7 +7,7 @@ import sys
 import time
 
 from benchmarks.scale.agents import AGENTS
-from stategate import connect
+from stategate import Database, connect
 from stategate.engine.deployment import Deployment
 from stategate.runtime.logs import configure_logging
 from stategate.runtime.worker import agent_worker
@@ -25,7 +25,9 @@ async def watch_loop(lags: list[float]) -> None:
 async def main() -> None:
     configure_logging("WARNING")
     lags: list[float] = []
-    async with agent_worker(await connect(), Deployment.from_env(AGENTS)):
+    database = Database.from_env()
+    database.migrate(*(agent.tools.metadata for agent in AGENTS))
+    async with agent_worker(await connect(), Deployment(AGENTS, database)):
         watching, cpu = asyncio.create_task(watch_loop(lags)), time.process_time()
         print("{}", flush=True)
         while await asyncio.to_thread(sys.stdin.readline):

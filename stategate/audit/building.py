@@ -28,9 +28,28 @@ class Builder:
         self._staged: list[tuple[str, ...]] = []  # the entities of each staged call
         self._committed_to: list[tuple[str, ...]] = []
         self._doubt = ""
+        self._again: list[e.Event] | None = None  # while the way to a commit is checked again
         for event, self._at in events:
-            self._take(event)
+            if isinstance(event, e.Rechecking):
+                self._again = []
+            elif self._again is not None and isinstance(event, e.Looked | e.Allowed | e.Performed):
+                self._again.append(event)
+            else:
+                self._take_checks(event)
         self.graph = Graph(tuple(self._nodes.values()), tuple(self._edges))
+
+    def _take_checks(self, event: e.Event) -> None:
+        """Checks that passed again are grounds of the commit, and no steps of their own."""
+        again, self._again = self._again or [], None
+        rules: list[str] = []
+        for each in again if isinstance(event, e.Denied | e.Committed) else ():
+            if isinstance(each, e.Looked) and each.result is not None:
+                self._fact(each.tool, each.result, ())
+            elif isinstance(each, e.Allowed):
+                rules += map(self._rule, each.checks)
+        self._take(event)
+        if isinstance(event, e.Committed):
+            self._link(self.line[-1].id, "derived_from", *rules)
 
     def _take(self, event: e.Event) -> None:
         match event:
@@ -52,7 +71,7 @@ class Builder:
                 self._performed(event)
             case e.Drifted():
                 self._step("error", "Nothing was written, as the rows had changed", event.reason)
-                self._staged = []
+                self._staged = self._staged if event.restaged else []
             case e.Committed():
                 self._committed(event)
             case e.Delivered():

@@ -18,13 +18,13 @@ def open_journal() -> Iterator[Database]:
     """One that exists: an auditor must never be told that a new, empty journal is sound."""
     with closing(Database.from_env()) as database:
         name = database.describe()
-        if database.is_sqlite and not Path(database.engine.url.database or "").is_file():
+        if not database.exists:
             raise SetupError(f"there is no journal at {name}. Check STATEGATE_DATABASE_URL")
         try:
-            if not database.read(lambda connection: migrate.is_current(connection, ())):
+            if not database.read(migrate.is_current):
                 raise SetupError(
                     f"{name} has no journal of this version of Stategate. Check "
-                    "STATEGATE_DATABASE_URL; after an upgrade, start the worker once"
+                    "STATEGATE_DATABASE_URL; after an upgrade, run `stategate migrate`"
                 )
             yield database
         except DBAPIError as error:

@@ -115,7 +115,7 @@ def _efforts(state: str, events: list[e.Event]) -> tuple[dict[str, Effort], str]
                 effort.seconds += event.seconds
             case e.Performed():
                 steps[state].seconds += event.seconds
-            case e.Allowed() | e.Denied():
+            case e.Allowed(by="model" | "code" | "person") | e.Denied():
                 if isinstance(event, e.Denied) and event.by == "model" and not event.strike:
                     continue  # it trailed the call that did the job
                 effort, last = steps[state], state

@@ -14,6 +14,7 @@ COMMANDS = {
     "dev": ("dev:command", "Keep Temporal, a model, the worker and the inbox running."),
     "init": ("init:command", "Make a new project."),
     "doctor": ("doctor:command", "Check Temporal, the database and the model."),
+    "migrate": ("migrate:command", "Create or upgrade Stategate's tables."),
     "run": ("run:command", "Start a run, and follow it until it waits or ends."),
     "chat": ("chat:command", "Talk to an agent."),
     "status": ("status:command", "Show where a run stands."),

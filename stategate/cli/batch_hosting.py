@@ -20,7 +20,7 @@ from stategate.batch import store
 from stategate.batch.plan import Batch, Plan
 from stategate.batch.traces import result_line
 from stategate.batch.workflow import WORKFLOW
-from stategate.cli.staging import connect_to, samples_of, start_model
+from stategate.cli.staging import connect_to, furnish, samples_of, start_model
 from stategate.engine.agent import Agent
 from stategate.engine.deployment import Deployment
 from stategate.errors import RunFailed, SetupError
@@ -45,6 +45,7 @@ def deploy(running: ExitStack, agent: Agent, plan: Plan, database: Database) -> 
     # The batch's model takes the place of all the agent's own.
     own = (each for each in (agent.model, *agent.models.values()) if isinstance(each, str))
     replaced = {name: default for name in own if default and name not in named}
+    furnish(database, [agent])
     deployment = Deployment([agent], database, model=default, endpoints=replaced | served)
     for name in filter(None, named):
         if not deployment.endpoint(name).priced and plan.ceiling is not None:

@@ -18,6 +18,7 @@ from stategate.cli.staging import Chosen, connect_to, model_option, samples_of, 
 from stategate.cli.terminal import ask, is_terminal
 from stategate.engine.agent import Agent
 from stategate.engine.approvers import Approver, Approvers
+from stategate.engine.checking import metadata_of
 from stategate.engine.deployment import Deployment
 from stategate.errors import InputError, RunFailed
 from stategate.gate.changes import Json
@@ -60,6 +61,7 @@ def command(wanted: str | None, name: str | None, keep: Path | None, as_json: bo
         chosen = start_model(running, wanted, {agent: sample} | samples)
         running.enter_context(sample.services())
         people = {who: Approver(roles=frozenset(roles)) for who, roles in sample.approvers.items()}
+        database.migrate(*metadata_of(agents))
         deployment = Deployment(
             chosen.briefed(agents, samples),
             database,

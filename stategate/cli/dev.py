@@ -17,7 +17,7 @@ from temporalio.client import Client
 from stategate.cli.keygen import KEYS
 from stategate.cli.output import json_option, say
 from stategate.cli.project import load_agents
-from stategate.cli.staging import Chosen, connect_to, model_option, samples_of, start_model
+from stategate.cli.staging import Chosen, connect_to, furnish, model_option, samples_of, start_model
 from stategate.engine.agent import Agent
 from stategate.engine.approvers import FOR_USERS, Approvers
 from stategate.engine.deployment import Deployment
@@ -28,7 +28,7 @@ from stategate.inbox import local_inbox
 from stategate.local import TemporalServer
 from stategate.runtime.logs import configure_logging
 from stategate.serving import project_worker
-from stategate.storage import Database
+from stategate.storage import Database, migrate
 from stategate.testing.tour import Sample
 
 _STATE = Path(".stategate/temporal")
@@ -57,9 +57,11 @@ def command(wanted: str | None, port: int, ui_port: int, name: str | None, as_js
         chosen = start_model(running, wanted, samples)
         for sample in samples.values():
             running.enter_context(sample.services())
+        database = running.enter_context(closing(Database.from_env()))
+        furnish(database, agents)
         deployment = Deployment(
             chosen.briefed(agents, samples),
-            running.enter_context(closing(Database.from_env())),
+            database,
             model=chosen.model,
             endpoints=chosen.endpoints(agents),
             approvers=approvers,
@@ -94,11 +96,15 @@ def seed_once(database: Database, samples: Mapping[Agent, Sample]) -> None:
         queries.append(select(_SEEDED).where(_SEEDED.c.agent == agent.name))
         return not any(connection.execute(query.limit(1)).first() for query in queries)
 
+    def make_list(connection: Connection) -> None:
+        with migrate.at_home(connection):
+            _SEEDED.create(connection, checkfirst=True)
+
     def seed(agent: Agent) -> None:
         samples[agent].seed(database)
         database.write(lambda c: c.execute(_SEEDED.insert().values(agent=agent.name)).close())
 
-    database.migrate(_SEEDED.metadata)
+    database.write(make_list)
     for agent in database.read(lambda c: [each for each in samples if is_new(c, each)]):
         seed(agent)
 

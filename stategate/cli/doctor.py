@@ -11,7 +11,16 @@ from pathlib import Path
 from typing import Literal
 
 import click
-from sqlalchemy import Connection, NullPool, column, create_engine, exc, inspect, select, table
+from sqlalchemy import (
+    Connection,
+    MetaData,
+    NullPool,
+    Table,
+    create_engine,
+    exc,
+    select,
+    text,
+)
 from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
@@ -21,7 +30,7 @@ from stategate.cli.output import json_option, print_json, say
 from stategate.cli.project import load_agents
 from stategate.engine.agent import Agent
 from stategate.engine.approvers import FOR_USERS, Approver, Approvers
-from stategate.engine.checking import check_agent, with_subagents
+from stategate.engine.checking import check_agent, metadata_of, with_subagents
 from stategate.engine.deployment import Deployment
 from stategate.errors import SetupError, StategateError
 from stategate.gate.faults import rules_of
@@ -31,10 +40,9 @@ from stategate.models.messages import Prompt, Said
 from stategate.models.wire import UNINTELLIGIBLE
 from stategate.runtime.connection import connect, task_queue
 from stategate.runtime.logs import configure_logging
-from stategate.storage import Database, schema
+from stategate.storage import Database, migrate, rights
 from stategate.storage.database import DEFAULT_URL
 from stategate.storage.engines import parse_url
-from stategate.storage.migrate import is_current
 
 _PATIENCE = 60
 _SILENCE = 120  # a worker polls every minute, and Temporal lists a dead one for five
@@ -135,7 +143,7 @@ async def _worker() -> str:
 def _database(agents: list[Agent]) -> str:
     url = parse_url(os.environ.get("STATEGATE_DATABASE_URL") or DEFAULT_URL)
     if url.drivername != "sqlite":
-        with closing(Database.from_env()) as database:
+        with closing(Database.from_env()) as database, database.setting_up():
             return f"{database.describe()}: {database.read(partial(_tables, agents))}"
     fix = "Check the path in STATEGATE_DATABASE_URL"
     if url.database in (None, "", ":memory:"):
@@ -145,6 +153,7 @@ def _database(agents: list[Agent]) -> str:
     if not (folder.is_dir() and os.access(folder, os.W_OK | os.X_OK)):
         raise SetupError(f"{folder} is no folder that this user can write in. {fix}")
     if not path.exists():
+        _require_tables([table for each in metadata_of(agents) for table in each.tables.values()])
         return f"{path}: the first worker will create it"
     if not os.access(path, os.W_OK):
         raise SetupError(f"this user cannot write {path}. {fix}")
@@ -157,27 +166,34 @@ def _database(agents: list[Agent]) -> str:
 
 
 def _tables(agents: list[Agent], connection: Connection) -> str:
-    inspector, metadata = inspect(connection), [agent.tools.metadata for agent in agents]
-    if inspector.has_table(schema.VERSION_TABLE):
-        found = connection.scalar(select(table(schema.VERSION_TABLE, column("version_num"))))
-        if found and found > schema.REVISION:
-            raise SetupError(f"the database's schema {found!r} is newer. Upgrade Stategate")
-    for wanted in (each for tables in metadata for each in tables.tables.values()):
-        if inspector.has_table(wanted.name, wanted.schema):
-            columns = {each["name"] for each in inspector.get_columns(wanted.name, wanted.schema)}
-            if missing := [each.name for each in wanted.columns if each.name not in columns]:
-                raise SetupError(
-                    f"the table {wanted.name} lacks {', '.join(missing)}. "
-                    "Alter it: a worker creates missing tables, but changes none of yours"
-                )
-    if is_current(connection, metadata):
-        return "its tables are up to date"
-    return "the next worker will create or migrate tables"
+    metadata = metadata_of(agents)
+    is_current = migrate.is_current(connection)
+    absent = migrate.missing(connection, metadata)
+    for wanted in (t for tables in metadata for t in tables.tables.values() if t not in absent):
+        # Reflection would stumble over types that SQLAlchemy does not know.
+        columns = connection.execute(select(text("*")).select_from(wanted).limit(0)).keys()
+        if missing := [each.name for each in wanted.columns if each.name not in columns]:
+            raise SetupError(f"the table {wanted.name} lacks {', '.join(missing)}. Alter it")
+    _require_tables(absent)
+    if not is_current:
+        return "the next worker, or `stategate migrate`, will create or migrate Stategate's tables"
+    rights.require_own(connection)
+    return "its tables are up to date"
+
+
+def _require_tables(missing: list[Table]) -> None:
+    if missing:
+        raise migrate.lacking("the database", missing)
+
+
+class _Scratch(Database):
+    def move_in(self, *user_metadata: MetaData) -> None:
+        """The agents' tables are not at issue here, and SQLite could not hold all of them."""
 
 
 def _models(agents: list[Agent]) -> str:
     # The worker's own checks of endpoints and prices, apart from its database and its people.
-    with closing(Database("sqlite://")) as scratch:
+    with closing(_Scratch("sqlite://")) as scratch:
         deployment = Deployment(agents, scratch, approvers=Approvers({"anyone": Approver()}))
     models = dict.fromkeys(model for agent in agents for model in deployment.models(agent))
     return "\n".join(asyncio.run(_greet(model)) for model in models) or "no agent uses one"

@@ -7,15 +7,18 @@ from dataclasses import dataclass, replace
 from typing import Literal
 
 import click
+from sqlalchemy import inspect
 from temporalio.client import Client
 
 from stategate.cli.terminal import notify
 from stategate.engine.agent import Agent
+from stategate.engine.checking import metadata_of
 from stategate.errors import SetupError
 from stategate.local import LocalModel, TemporalServer
 from stategate.models import Model
 from stategate.models.settings import variables
 from stategate.runtime import connect
+from stategate.storage import Database
 from stategate.testing.scripted import Move, Script, ScriptedModel, Turn
 from stategate.testing.tour import Sample, sample_of
 
@@ -100,3 +103,11 @@ def _script(samples: Mapping[Agent, Sample]) -> Script:
         return next(own, next(iter(samples.values()))).script(turn)
 
     return script
+
+
+def furnish(database: Database, agents: Iterable[Agent]) -> None:
+    """Create the agents' tables for a trial, but not in a database that is somebody else's."""
+    names = database.read(lambda connection: inspect(connection).get_table_names())
+    is_empty = all(each.startswith("stategate_") for each in names)
+    if is_empty or not os.environ.get("STATEGATE_DATABASE_URL"):
+        database.migrate(*metadata_of(agents))

@@ -106,13 +106,15 @@ class Transcript:
                 return replace(self, items=(*self.items, Note("assistant", before.turn.text)))
             case e.Heard():
                 return self._heard(event.text)
+            case e.Allowed(by="recheck"):
+                return self
             case e.Allowed(tool_kind="answer"):
                 answered, _ = self._learnt(event, chosen(event), at)
                 return answered._replied(event.call, "Accepted.")
             case e.Allowed(tool_kind="effect"):
                 return self._replied(event.call, "Staged.")
             case e.Performed() if before.running:
-                return self._performed(before.running, event, at)
+                return self._performed(before, before.running, event, at)
             case e.Denied(by="model"):
                 return self._denied(event)
             case e.Settled() if event.event != "approve":
@@ -145,13 +147,19 @@ class Transcript:
         result = Result(self.seq, str(call.fact), canonical([call.tool, call.arguments]), text, at)
         return replace(self, known=self.known | {result.fact: result}), result
 
-    def _performed(self, call: e.Allowed, event: e.Performed, at: datetime) -> "Transcript":
+    def _performed(
+        self, before: Run, call: e.Allowed, event: e.Performed, at: datetime
+    ) -> "Transcript":
         if event.result is None or event.hidden:
             known = {name: each for name, each in self.known.items() if name != call.fact}
             reply = "Done." if call.tool_kind == "read" else "Staged."
             return replace(self, known=known)._replied(call.call, reply)
+        if call.by == "recheck":  # the model hears of it only if it is no longer what it was told
+            told = before.facts.get(str(call.fact))
+            if told and told.value == event.result:
+                return self
         later, result = self._learnt(call, event.result, at)
-        if call.by == "code" and event.result:
+        if event.result and call.by in ("code", "recheck"):
             return later._told(f"{call.fact}: {result.text}", result)
         return later._replied(call.call, result.text, result)
 

@@ -1,10 +1,11 @@
 """A person's signal: checked, heard by the gate, and recorded whether it is taken or refused."""
 
 from stategate import ledger
-from stategate.engine import commits, effects, tools
+from stategate.engine import asking, effects, tools
 from stategate.engine.recording import Done, record
 from stategate.engine.step import Step
 from stategate.engine.threads import in_thread
+from stategate.engine.workspace import NoLongerPossible
 from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate import signals as s
@@ -86,15 +87,14 @@ async def _edited(step: Step, signal: s.Revise, opening: list[e.Event]) -> Step:
         await tools.perform(trial, Perform(trial.run.running))
     _require_sound(trial)
     try:
-        await in_thread(commits.rehearse, trial)
-    except (ledger.Drift, ledger.Broken) as error:
-        raise InputError(f"the edit is refused: {error.reason}") from None
+        await in_thread(asking.check_edit, trial)
+    except ledger.Broken as broken:
+        raise InputError(f"the edit is refused: {broken.reason}") from None
+    except NoLongerPossible as refused:
+        raise InputError(f"the edit is refused: {denial_in_words(refused.denial)}") from None
     return trial
 
 
 def _require_sound(trial: Step) -> None:
-    match trial.events[-1][0]:
-        case e.Denied() as denial:
-            raise InputError(f"the edit is refused: {denial_in_words(denial)}")
-        case e.Drifted() as drift:
-            raise InputError(f"the edit is refused: {drift.reason}")
+    if isinstance(last := trial.events[-1][0], e.Denied):
+        raise InputError(f"the edit is refused: {denial_in_words(last)}")

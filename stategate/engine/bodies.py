@@ -1,10 +1,14 @@
-"""Calling a user's function with what its parameters ask for."""
+"""Calling a user's function with what its parameters ask for, and checking what it returns."""
 
 import asyncio
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from datetime import datetime
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection
+from pydantic import ValidationError
+from pydantic_core import PydanticSerializationError
 
 from stategate import ledger
 from stategate.engine.step import Step
@@ -12,8 +16,13 @@ from stategate.engine.threads import in_body_thread
 from stategate.engine.toolbox import Body, RunInfo, Service, body_for
 from stategate.errors import DefinitionError, Refusal
 from stategate.gate.changes import Json
-from stategate.gate.tools import Signature, Tool
+from stategate.gate.parsing import MAX_RESULT_BYTES, describe
+from stategate.gate.run import Known
+from stategate.gate.tools import Fact, Signature, Tool
+from stategate.gate.values import Tenant, fields_marked
 from stategate.storage import Database
+
+Facts = Mapping[str, Known]
 
 
 def signature_named(step: Step, name: str) -> Signature:
@@ -29,42 +38,85 @@ def body_of(step: Step, signature: Signature) -> Body:
     return body
 
 
-def call_in_transaction(
-    step: Step, body: Body, call: Tool, db: ledger.Db, key: str | None = None
+def call_inside(
+    step: Step,
+    body: Body,
+    call: Tool,
+    handles: ledger.Handles,
+    facts: Facts,
+    *,
+    at: datetime | None = None,
+    key: str | None = None,
 ) -> Any:
-    return body.function(**_arguments(step, body, call, db, key))
+    return body.function(**_arguments(step, body, call, handles, facts, run_info(step, at, key)))
 
 
-async def call_outside(step: Step, body: Body, call: Tool, key: str | None = None) -> Any:
-    bound = partial(body.function, **_arguments(step, body, call, None, key))
+async def call_outside(
+    step: Step, body: Body, call: Tool, key: str | None = None, facts: Facts | None = None
+) -> Any:
+    facts = step.run.facts if facts is None else facts
+    bound = partial(
+        body.function, **_arguments(step, body, call, None, facts, run_info(step, key=key))
+    )
     async with asyncio.timeout(body.timeout.total_seconds()):
         return await (bound() if body.is_async else in_body_thread(bound))
 
 
-def show_staged(connection: Connection, step: Step) -> None:
-    """Apply what the run has staged, in a transaction that will be rolled back or is the commit."""
-    ledger.apply(connection, step.agent.tools.metadata.tables, step.run.staged_changes)
+def run_info(step: Step, at: datetime | None = None, key: str | None = None) -> RunInfo:
+    run, started = step.run, step.run.started
+    tenants = (started.input.get(name) for name in fields_marked(step.rules.input, Tenant))
+    tenant = next((str(each) for each in tenants if each is not None), None)
+    return RunInfo(
+        run.id, started.workflow_id, started.owner, started.seed, at or run.now, key, tenant
+    )
 
 
 def typed_call(signature: Signature, arguments: Json) -> Tool:
     return signature.tool.model_validate(arguments)
 
 
+@contextmanager
+def unfit_data_refused() -> Iterator[None]:
+    try:
+        yield
+    except ValidationError as error:  # no retry mends it, and its own text would quote the values
+        raise Refusal(f"the data does not fit {error.title}: {describe(error)}") from None
+
+
+def checked(tool: Signature, fact: object) -> Fact | None:
+    if tool.result is None and fact is None:
+        return None
+    if not isinstance(fact, Fact) or type(fact) is not tool.result:
+        wanted = tool.result.__name__ if tool.result else "None"
+        raise DefinitionError(f"{tool.name} returned {type(fact).__name__}; return {wanted}")
+    try:
+        size = len(fact.model_dump_json())
+    except PydanticSerializationError:
+        raise Refusal("its result cannot be written as JSON") from None
+    if size > MAX_RESULT_BYTES:
+        raise Refusal(f"its result has {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}")
+    return fact
+
+
+def recorded(fact: Fact | None) -> Json | None:
+    return fact.model_dump(mode="json", exclude_computed_fields=True) if fact else None
+
+
 def _arguments(
-    step: Step, body: Body, call: Tool, db: ledger.Db | None, key: str | None
+    step: Step, body: Body, call: Tool, handles: ledger.Handles | None, facts: Facts, info: RunInfo
 ) -> dict[str, Any]:
-    run, started = step.run, step.run.started
-    info = RunInfo(run.id, started.workflow_id, started.owner, started.seed, run.now, key)
-    given: dict[type[Any], Any] = {ledger.Db: db, RunInfo: info, Database: step.database}
+    given: dict[type[Any], Any] = {RunInfo: info, Database: step.database}
 
     def value(kind: type[Any]) -> Any:
         if kind in given:
             return given[kind]
+        if handles and ledger.is_handle(kind):
+            return handles.of(kind)
         if issubclass(kind, Service):
             return kind.of(step, call)
-        if kind.__name__ not in run.facts:
+        if kind.__name__ not in facts:
             raise Refusal(f"{kind.__name__} is not known yet")
-        return run.facts[kind.__name__].typed(kind)
+        return facts[kind.__name__].typed(kind)
 
     first, *others = body.parameters
     return {first: call} | {name: value(body.parameters[name]) for name in others}

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator
 
+from sqlalchemy import MetaData
+
 from stategate.engine.agent import Agent
 from stategate.engine.toolbox import Service, body_for
 from stategate.errors import DefinitionError
@@ -10,7 +12,7 @@ from stategate.gate.faults import rules_of
 from stategate.gate.graph import Approval, Chat
 from stategate.gate.rules import Rules
 from stategate.gate.tools import Fact, Signature
-from stategate.gate.values import Owner, fields_marked
+from stategate.gate.values import Owner, Tenant, fields_marked
 
 
 def check_agent(agent: Agent) -> Rules:
@@ -79,7 +81,7 @@ def _subagent(agent: Agent, signature: Signature, child: Agent) -> Iterator[str]
     needed = {name for name, field in rules.input.model_fields.items() if field.is_required()}
     if not needed <= tool.model_fields.keys() <= rules.input.model_fields.keys():
         yield f"{who} takes {rules.input.__name__}: give {tool.__name__} the same fields"
-    for name in fields_marked(rules.input, Owner):
+    for name in (*fields_marked(rules.input, Owner), *fields_marked(rules.input, Tenant)):
         if name in signature.free:
             yield f"the model may not choose whose run {who} is: mark '{name}' Bound(...)"
     if agent in with_subagents([child]):
@@ -99,6 +101,11 @@ def with_subagents(agents: Iterable[Agent]) -> list[Agent]:
     return found
 
 
+def metadata_of(agents: Iterable[Agent]) -> list[MetaData]:
+    """The tables of these agents and of their subagents."""
+    return list(dict.fromkeys(agent.tools.metadata for agent in with_subagents(agents)))
+
+
 def _bodies(agent: Agent, rules: Rules, signature: Signature) -> Iterator[str]:
     tools, tool = agent.tools, signature.tool
     body = body_for(tools.bodies, tool)
@@ -112,7 +119,7 @@ def _bodies(agent: Agent, rules: Rules, signature: Signature) -> Iterator[str]:
             f"add @tools.body to a def {signature.name}(call: {tool.__name__}, ...)"
         )
     elif signature.kind == "write" and not body.uses_db:
-        yield f"{body.place}: a Write works on tables: add db: Db, or make the tool an Effect"
+        yield f"{body.place}: a Write works on tables: add a Db or a Session, or make it an Effect"
     elif signature.kind == "effect" and body.uses_db:
         yield f"{body.place}: an effect is made after the commit, so it gets no Db: remove it"
     if (lookup or undo) and signature.kind != "effect":

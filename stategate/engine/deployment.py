@@ -8,7 +8,7 @@ from urllib.parse import urlsplit
 
 from stategate.engine.agent import Agent
 from stategate.engine.approvers import Approvers
-from stategate.engine.checking import check_agent, with_subagents
+from stategate.engine.checking import check_agent, metadata_of, with_subagents
 from stategate.engine.protocol import Options
 from stategate.engine.views import Views
 from stategate.errors import DefinitionError, InputError, SetupError
@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 
 class Deployment:
-    """Checks its agents, and creates missing tables. `model` stands for the default endpoint."""
+    """Checks its agents and its database. `model` stands for the default endpoint."""
 
     def __init__(
         self,
@@ -52,9 +52,9 @@ class Deployment:
             check_agent(agent)
         for agent in self.agents.values():
             self._check_setting(agent, rules_of(agent.graph))
+        database.move_in(*metadata_of(self.agents.values()))
         if memory is None and any(agent.memory for agent in self.agents.values()):
             self._memory = _configured_memory(database)  # a wrong setting stops the worker now
-        database.migrate(*dict.fromkeys(agent.tools.metadata for agent in self.agents.values()))
 
     @classmethod
     def from_env(cls, agents: Iterable[Agent], *, model: Model | None = None) -> Self:

@@ -4,12 +4,13 @@ from sqlalchemy import Connection
 
 from stategate import ledger
 from stategate.engine import bodies
-from stategate.engine.receipts import committed
+from stategate.engine.receipts import committed, lock_run
 from stategate.engine.recording import Done, record
 from stategate.engine.step import Step
 from stategate.engine.telemetry import log
 from stategate.engine.threads import in_thread
 from stategate.engine.toolbox import Body, body_for
+from stategate.engine.workspace import opened
 from stategate.errors import Refusal
 from stategate.gate import events as e
 from stategate.gate.needs import Compensate, Deliver
@@ -18,6 +19,7 @@ from stategate.gate.run import Outgoing
 from stategate.gate.tools import Tool
 from stategate.ledger.outbox import Status
 from stategate.storage.errors import is_transient
+from stategate.storage.lent import Lent
 
 ATTEMPTS = 6  # of an idempotent effect, before its outcome counts as unknown
 
@@ -44,8 +46,9 @@ def settle(connection: Connection, step: Step, event: e.Delivered) -> None:
 
 
 def compensate(step: Step, need: Compensate) -> Done:
+    contention = ledger.Contention()
     try:
-        return record(step, lambda c, s: _undo(c, s, need.effect), serializable=True)
+        return record(step, lambda c, s: _undo(c, s, need.effect, contention), alone=True)
     except Exception as error:
         if is_transient(error):
             raise
@@ -93,9 +96,10 @@ def _compensation(step: Step, effect: Outgoing) -> Body | None:
     return body_for(step.agent.tools.compensations, signature.tool) if signature else None
 
 
-def _undo(connection: Connection, step: Step, effect: Outgoing) -> None:
+def _undo(connection: Lent, step: Step, effect: Outgoing, contention: ledger.Contention) -> None:
     run, purpose = step.run, digest(["compensation", effect.key])
     ordinal = run.commits + 1
+    lock_run(connection, run.id)
     # After a reset, another fork may have made this commit, perhaps among others.
     while (
         receipt := ledger.find_receipt(connection, run.id, ordinal)
@@ -106,9 +110,17 @@ def _undo(connection: Connection, step: Step, effect: Outgoing) -> None:
         if body is None:
             raise Refusal("the agent no longer has one")
         call = bodies.typed_call(bodies.signature_named(step, effect.tool), effect.arguments)
-        db = ledger.Db(connection, f"{effect.key}:compensation", writable=True)
-        bodies.call_in_transaction(step, body, call, db, effect.key)
-        ledger.check_invariants(connection, step.agent.tools.invariants, db.changes)
-        receipt = ledger.Receipt(run.id, ordinal, purpose, tuple(db.changes), (), (), run.now)
+        with opened(step, connection, contention, commits=True) as workspace:
+            _, made = workspace.transaction.write(
+                lambda handles: bodies.call_inside(
+                    step, body, call, handles, run.facts, key=effect.key
+                ),
+                f"{effect.key}:compensation",
+                is_last=True,
+            )
+            ledger.check_invariants(workspace.transaction, step.agent.tools.invariants, made)
+            workspace.transaction.confirm()
+        changes = tuple(each.written() for each in made)
+        receipt = ledger.Receipt(run.id, ordinal, purpose, changes, (), (), run.now)
         ledger.write_receipt(connection, receipt)
     step.add(committed(receipt, compensates=effect.key))

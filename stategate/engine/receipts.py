@@ -28,13 +28,19 @@ def own_up(step: Step, receipt: ledger.Receipt) -> None:
     )
 
 
+def lock_run(connection: Connection, run_id: str) -> str | None:
+    """Wait for a commit of the run that is in flight, and keep others out. Returns its outcome."""
+    outcome: str | None = connection.scalar(_LOCK, {"run": run_id})
+    return outcome
+
+
 def is_overtaken(connection: Connection, step: Step) -> bool:
     """Whether another execution has ended the run since this one's last step.
 
     A reset does not stop an activity that is under way.
     """
     run, head = step.run, step.before.head
-    if connection.scalar(_LOCK, {"run": run.id}) is None:
+    if lock_run(connection, run.id) is None:
         return False
     last = (journal.c.run_id == run.id, journal.c.seq == head.seq, journal.c.hash == head.hash)
     return str(connection.scalar(select(journal.c.step).where(*last))).startswith(step.execution)
@@ -45,7 +51,7 @@ def adopt_earlier_commits(connection: Connection, ending: Step) -> Step:
     run = ending.run
     if ending.execution == run.id or not ending.events:
         return ending
-    connection.execute(_LOCK, {"run": run.id}).close()  # wait for a commit that is in flight
+    lock_run(connection, run.id)
     receipt = ledger.find_receipt(connection, run.id, run.commits + 1)
     if receipt is None:
         return ending

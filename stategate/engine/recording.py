@@ -20,9 +20,10 @@ from stategate.gate import events as e
 from stategate.gate.changes import Json
 from stategate.gate.needs import Finish, Need, Wait
 from stategate.storage import UtcTime, insert_ignoring
+from stategate.storage.lent import Lent
 from stategate.storage.schema import mentions, runs
 
-Work = Callable[[Connection, Step], None]
+Work = Callable[[Lent, Step], None]
 
 _SINCE = bindparam("since", type_=UtcTime)
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"))
@@ -41,10 +42,13 @@ class Done:
     events: tuple[e.Event, ...]
 
 
-def record(step: Step, work: Work | None = None, *, serializable: bool = False) -> Done:
-    """Write the step, and what `work` does in the same transaction. A twin that was first wins."""
+def record(step: Step, work: Work | None = None, *, alone: bool = False) -> Done:
+    """Write the step, and what `work` does in the same transaction. A twin that was first wins.
 
-    def transaction(connection: Connection) -> Done:
+    Work that runs users' code needs the transaction `alone`.
+    """
+
+    def transaction(connection: Lent) -> Done:
         mine = step.fork()
         if work:
             work(connection, mine)
@@ -56,7 +60,7 @@ def record(step: Step, work: Work | None = None, *, serializable: bool = False) 
 
     database = step.database
     try:
-        done = (database.serializable if serializable else database.write)(transaction)
+        done = (database.transact if alone else database.write)(transaction)
     except IntegrityError:
         twin = database.read(lambda connection: recorded(connection, step))
         if twin is None:

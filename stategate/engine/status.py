@@ -70,14 +70,14 @@ def _pending(run: Run, request: Request) -> Json:
     content = {
         "summary": asked.summary,
         "reasons": list(asked.reasons),
-        "effects": list(run.staged_effects),
+        "effects": list(request.effects),
         "output": None if run.staged else run.output,
         "origins": run.last.origins if run.last else {},
     }
     return {
         "request": asked.id,
         **_mask(run, content),
-        "changes": _changes(run, run.staged_changes),
+        "changes": _changes(run, request.changes),
         "expires_at": asked.expires_at.isoformat(),
         "needs": asked.approvers,
         "approved_by": list(request.approvers),

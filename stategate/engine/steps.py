@@ -6,7 +6,17 @@ from asyncio import sleep
 from sqlalchemy import Connection
 
 from stategate import journal
-from stategate.engine import answers, commits, effects, notices, proposals, subagents, tools
+from stategate.engine import (
+    answers,
+    asking,
+    commits,
+    effects,
+    notices,
+    proposals,
+    rechecking,
+    subagents,
+    tools,
+)
 from stategate.engine.deployment import Deployment
 from stategate.engine.planning import TASKS
 from stategate.engine.protocol import Order, Progress
@@ -99,12 +109,14 @@ async def _do(step: Step) -> Done:
         match need:
             case needs.Propose():
                 return await proposals.propose(step, need)
+            case needs.Look() | needs.Perform() if step.run.recheck and not step.run.wanted:
+                await in_thread(rechecking.restage, step)
             case needs.Look():
                 await tools.look(step, need)
             case needs.Perform() if not _delegated(step):
                 await tools.perform(step, need)
             case needs.Ask():
-                return await in_thread(commits.ask, step)
+                return await in_thread(asking.ask, step)
             case needs.Transact():
                 return await in_thread(commits.commit, step, need)
             case needs.Deliver():

@@ -32,7 +32,7 @@ def _fields(event: e.Event) -> Json | None:
     match event:
         case e.Started():
             return {"state": event.state}
-        case e.Allowed(tool=str(tool)):
+        case e.Allowed(tool=str(tool)) if event.by != "recheck":
             return {"state": event.state, "tool": tool, "by": event.by}
         case e.Denied():
             reason = denial_in_words(event)

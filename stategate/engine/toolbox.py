@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from typing import TYPE_CHECKING, Any, Self, TypeVar, get_type_hints, overload
 
-from sqlalchemy import MetaData
+from sqlalchemy import Connection, MetaData
 
 from stategate.errors import DefinitionError
 from stategate.gate.sources import place_of
 from stategate.gate.tools import Fact, Tool, is_tool
-from stategate.ledger import Db, Invariant
+from stategate.ledger import Invariant, is_handle
 from stategate.storage import Database
 
 if TYPE_CHECKING:
@@ -34,6 +34,7 @@ class RunInfo:
     seed: int | None
     now: datetime
     key: str | None = None
+    tenant: str | None = None
 
 
 class Service(ABC):
@@ -44,12 +45,12 @@ class Service(ABC):
     def of(cls, step: "Step", call: Tool) -> Self: ...
 
 
-_GIVEN = (Fact, Db, RunInfo, Database, Service)
+_GIVEN = (Fact, RunInfo, Database, Service)
 
 
 @dataclass(frozen=True)
 class Body:
-    """A function, and what its parameters ask for: the call, a `Db`, `RunInfo` or facts."""
+    """A function, and what its parameters ask for: the call, the database, the run or facts."""
 
     function: Callable[..., Any]
     tool: type[Tool]
@@ -60,7 +61,13 @@ class Body:
 
     @property
     def uses_db(self) -> bool:
-        return Db in self.parameters.values()
+        return any(map(is_handle, self.parameters.values()))
+
+    @property
+    def facts(self) -> list[str]:
+        """The classes of those that it takes, by name."""
+        kinds = list(self.parameters.values())[1:]
+        return [each.__name__ for each in kinds if issubclass(each, Fact)]
 
     @property
     def is_async(self) -> bool:
@@ -87,6 +94,7 @@ class Toolbox:
         self.compensations: dict[type[Tool], Body] = {}
         self.subagents: dict[type[Tool], Subagent] = {}
         self.invariants: list[Invariant] = []
+        self.begin: Callable[[Connection, RunInfo], object] | None = None
         # A worker enters these before it takes any work, and leaves them when it stops.
         self.lifespans: list[Callable[[], AbstractAsyncContextManager[None]]] = []
 
@@ -113,7 +121,7 @@ class Toolbox:
         """The body of a tool and of its subclasses.
 
         A `local` body runs as a local activity, which is cheaper but holds up signals: the default
-        for one that takes a `Db`. `per_second` limits its calls across all workers.
+        for one that uses the database. `per_second` limits its calls across all workers.
         """
 
         def collect(function: F) -> F:
@@ -133,6 +141,13 @@ class Toolbox:
     def invariant(self, function: F) -> F:
         """`(db, changes) -> bool`, which has to hold inside every commit's transaction."""
         self.invariants.append(function)
+        return function
+
+    def on_begin(self, function: F) -> F:
+        """`(connection, run)`, called first in every transaction in which a body runs."""
+        if self.begin is not None:
+            raise DefinitionError(f"{place_of(function)}: the toolbox has an on_begin hook already")
+        self.begin = function
         return function
 
     def lookup(self, function: F) -> F:
@@ -161,11 +176,13 @@ def _collect(
     if not is_tool(tool):
         raise DefinitionError(f"{where}: annotate its first parameter with the tool's class")
     for name, kind in parameters.items():
-        if not (isinstance(kind, type) and issubclass(kind, _GIVEN)):
-            raise DefinitionError(f"{where}: annotate '{name}' with Db, RunInfo, Recall or a Fact")
+        if not (is_handle(kind) or (isinstance(kind, type) and issubclass(kind, _GIVEN))):
+            raise DefinitionError(
+                f"{where}: annotate '{name}' with Db, Session, Connection, RunInfo or a Fact"
+            )
     if tool in bodies:
         raise DefinitionError(f"{where}: {bodies[tool].place} does {tool.__name__} already")
-    uses_db = Db in parameters.values()
+    uses_db = any(map(is_handle, parameters.values()))
     if uses_db and inspect.iscoroutinefunction(function):
         raise DefinitionError(f"{where} runs in a transaction, so it cannot be async: use def")
     bodies[tool] = Body(function, tool, parameters, uses_db if local is None else local, **options)

@@ -1,43 +1,41 @@
 """Running a read, or staging a write as a dry run. Both see the run's earlier staged writes."""
 
 import time
-from dataclasses import dataclass
-
-from pydantic import ValidationError
-from pydantic_core import PydanticSerializationError
-from sqlalchemy import Connection
 
 from stategate import ledger
 from stategate.engine import bodies, subagents
 from stategate.engine.step import Step
 from stategate.engine.threads import in_body_thread, in_thread
-from stategate.errors import DefinitionError, Refusal
+from stategate.engine.workspace import (
+    NoLongerPossible,
+    Outcome,
+    Workspace,
+    final_denial,
+    read_alone,
+    rehearse,
+)
+from stategate.errors import Refusal
 from stategate.gate import events as e
-from stategate.gate.changes import Change, Json
+from stategate.gate.changes import Json
 from stategate.gate.graph import Chat
 from stategate.gate.needs import Look, Perform
-from stategate.gate.parsing import MAX_CHANGE_SET_BYTES, MAX_RESULT_BYTES, clip, describe, size_of
-from stategate.gate.tools import Fact, Signature
+from stategate.gate.parsing import clip
+from stategate.gate.run import Known
+from stategate.gate.tools import Signature
 from stategate.gate.values import marks
-
-
-@dataclass(frozen=True)
-class _Outcome:
-    fact: Fact | None
-    result: Json | None
-    changes: tuple[Change, ...]
+from stategate.gate.way import renumbered, with_results
 
 
 async def look(step: Step, need: Look) -> None:
-    asked: Json = {"tool": need.tool.name, "arguments": need.arguments}
+    asked: Json = {"tool": need.tool.name, "arguments": need.arguments, "given": need.given}
     try:
-        outcome = await _run(step, need.tool, need.arguments)
+        outcome = await _run(step, need.tool, need.arguments, need.given)
     except Refusal as refusal:
         step.add(e.Looked(**asked, refusal=clip(str(refusal), 500)))
-    except (ledger.Drift, ledger.Broken) as drift:
-        step.add(e.Drifted(reason=drift.reason))
+    except NoLongerPossible as earlier:
+        step.add(earlier.denial)
     else:
-        step.add(e.Looked(**asked, result=outcome.result, **marks(outcome.fact)))
+        step.add(e.Looked(**asked, result=bodies.recorded(outcome.fact), **marks(outcome.fact)))
 
 
 async def perform(step: Step, need: Perform) -> None:
@@ -47,13 +45,15 @@ async def perform(step: Step, need: Perform) -> None:
         outcome = await _run(step, signature, call.arguments)
     except Refusal as refusal:
         step.add(_refused(step, call, clip(str(refusal), 500)))
-    except (ledger.Drift, ledger.Broken) as drift:
-        step.add(e.Drifted(reason=drift.reason))
+    except ledger.Unaccountable as fault:
+        step.add(final_denial(call, fault, "person" if call.by == "person" else "code"))
+    except NoLongerPossible as earlier:
+        step.add(earlier.denial)
     else:
         step.add(
             e.Performed(
                 tool=str(call.tool),
-                result=outcome.result,
+                result=bodies.recorded(outcome.fact),
                 changes=outcome.changes,
                 seconds=round(time.monotonic() - began, 4),
                 hidden=signature.tool.hidden or None,
@@ -83,50 +83,34 @@ def _refused(step: Step, call: e.Allowed, reason: str) -> e.Denied:
     )
 
 
-async def _run(step: Step, signature: Signature, arguments: Json) -> _Outcome:
-    try:
-        return await _call(step, signature, arguments)
-    except ValidationError as error:  # no retry mends it, and its own text would quote the values
-        raise Refusal(f"the data does not fit {error.title}: {describe(error)}") from None
+async def _run(step: Step, tool: Signature, arguments: Json, given: Json | None = None) -> Outcome:
+    with bodies.unfit_data_refused():
+        call, run = bodies.typed_call(tool, arguments), step.run
+        if tool.tool.__builtin__:
+            from stategate.engine.builtins import answer
+
+            fact = await in_body_thread(lambda: answer(step, call))
+        elif subagents.subagent_of(step, tool.name):
+            fact = subagents.result_of(step, tool, arguments)
+        elif not (body := bodies.body_of(step, tool)).uses_db:
+            facts = run.facts | {name: Known(each, run.now) for name, each in (given or {}).items()}
+            fact = await bodies.call_outside(step, body, call, facts=facts)
+        elif any(each.tool_kind == "write" for each in _calls(step)):
+            return await in_thread(rehearse, step, lambda w: _dry_run(step, w, tool, arguments))
+        else:
+            return Outcome(await in_thread(read_alone, step, tool, arguments))
+        return Outcome(bodies.checked(tool, fact))
 
 
-async def _call(step: Step, signature: Signature, arguments: Json) -> _Outcome:
-    call, run = bodies.typed_call(signature, arguments), step.run
-    if signature.tool.__builtin__:
-        from stategate.engine.builtins import answer
-
-        return _checked(step, signature, await in_body_thread(lambda: answer(step, call)), ())
-    if subagents.subagent_of(step, signature.name):
-        return _checked(step, signature, subagents.result_of(step, signature, arguments), ())
-    body = bodies.body_of(step, signature)
-    if not body.uses_db:
-        return _checked(step, signature, await bodies.call_outside(step, body, call), ())
-    is_write = signature.kind == "write"
-
-    def dry_run(connection: Connection) -> _Outcome:
-        bodies.show_staged(connection, step)
-        db = ledger.Db(connection, f"{run.id}:{run.commits}:{len(run.staged)}", writable=is_write)
-        fact = bodies.call_in_transaction(step, body, call, db)
-        return _checked(step, signature, fact, tuple(db.changes))
-
-    writes = is_write or run.staged_changes
-    return await in_thread(step.database.rehearse if writes else step.database.read, dry_run)
+def _calls(step: Step) -> list[e.Allowed]:
+    return [each.call for each in (*step.run.staged, step.run.passing) if each]
 
 
-def _checked(step: Step, tool: Signature, fact: object, changes: tuple[Change, ...]) -> _Outcome:
-    if changes:
-        size = size_of([each.model_dump() for each in step.run.staged_changes + changes])
-        if size > MAX_CHANGE_SET_BYTES:
-            raise Refusal(f"the change set would pass its limit of {MAX_CHANGE_SET_BYTES:,} bytes")
-    if tool.result is None and fact is None:
-        return _Outcome(None, None, changes)
-    if not isinstance(fact, Fact) or type(fact) is not tool.result:
-        wanted = tool.result.__name__ if tool.result else "None"
-        raise DefinitionError(f"{tool.name} returned {type(fact).__name__}; return {wanted}")
-    try:
-        size = len(fact.model_dump_json())
-    except PydanticSerializationError:
-        raise Refusal("its result cannot be written as JSON") from None
-    if size > MAX_RESULT_BYTES:
-        raise Refusal(f"its result has {size:,} bytes, and the limit is {MAX_RESULT_BYTES:,}")
-    return _Outcome(fact, fact.model_dump(mode="json", exclude_computed_fields=True), changes)
+def _dry_run(step: Step, workspace: Workspace, tool: Signature, arguments: Json) -> Outcome:
+    run = step.run
+    workspace.redo()
+    arguments = renumbered(tool, arguments, workspace.results)
+    facts = with_results(run.facts, workspace.results)
+    if tool.kind == "write" and run.passing:
+        return workspace.write(run.passing, arguments, facts, len(run.staged))
+    return Outcome(workspace.read(tool, arguments, facts))

@@ -8,9 +8,10 @@ from stategate.gate.budgets import Outcome
 from stategate.gate.changes import Json
 from stategate.gate.decide import Decision, decide, decide_again, decide_code_step, offered
 from stategate.gate.graph import Approval, Chat, Commit, Confirmation
+from stategate.gate.matching import difference
 from stategate.gate.parsing import clip, digest
 from stategate.gate.rules import ESCALATE, Node, Rules
-from stategate.gate.run import Run
+from stategate.gate.run import Request, Run
 from stategate.gate.wording import denial_in_words
 
 MAX_DRIFTS = 20
@@ -34,10 +35,13 @@ def advance(rules: Rules, run: Run) -> Next:
         return end(run, "rejected", f"the graph has changed and has no way on from {run.state}")
     if stopped := _stop(node, run):
         return stopped
+    if run.wanted:
+        first = run.wanted[0]
+        return needs.Look(rules.tools[first.tool], first.arguments, first.given)
     if run.running:
         return needs.Perform(run.running)
     if run.recheck:
-        return decide_again(rules, run, run.recheck[0])
+        return decide_again(rules, run)
     if run.moving:
         return _move(rules, run, run.moving)
     if node.code:
@@ -99,7 +103,8 @@ def _stop(node: Node, run: Run) -> Next | None:
         # A body's refusal of arguments that came from the input is bad input.
         is_bad_input = denial.cause == "refused" and denial.by == "code"
         outcome: Outcome = "failed" if is_bad_input else "rejected"
-        return end(run, outcome, denial_in_words(denial), denial.rule)
+        undone = "nothing was written or sent: " if denial.by == "recheck" and run.way else ""
+        return end(run, outcome, undone + denial_in_words(denial), denial.rule)
     tries = node.state.tries
     strikes, most = (run.tries, tries) if tries else (run.strikes, run.started.strikes)
     last = run.denials[-1] if run.struck else None
@@ -121,9 +126,11 @@ def _move(rules: Rules, run: Run, event: str) -> Next:
         return e.Moved(event=event, source=run.state, target=target)
     if run.doubts and not run.approved:
         return escalate(rules, run, "doubt", run.doubts[-1])
-    is_approved = run.approved is not None and run.approved.asked.digest == run.digest
-    if isinstance(rules.nodes[run.state].state, Approval) and not is_approved:
-        return end(run, "rejected", "what is staged is not what was approved", "digest")
+    if isinstance(rules.nodes[run.state].state, Approval):
+        if run.approved is None:
+            return end(run, "rejected", "what is staged is not what was approved", "digest")
+        if reason := difference(run.approved, run):
+            return e.Drifted(reason=reason, restaged=True)
     return needs.Transact(state.limits)
 
 
@@ -187,7 +194,7 @@ def _await_people(rules: Rules, state: Approval, run: Run) -> Next:
             run, "rejected", f"{run.state} needs a person, and this agent has none", "people"
         )
     request = run.request
-    if request is None or not _still_stands(state, run, request.asked):
+    if request is None or not _still_stands(state, run, request):
         return needs.Ask()
     asked = request.asked
     if len(request.approvers) >= asked.approvers:
@@ -205,11 +212,12 @@ def _no_later(run: Run, until: datetime) -> datetime:
     return min(until, run.started.deadline or until)
 
 
-def _still_stands(state: Approval, run: Run, asked: e.Requested) -> bool:
+def _still_stands(state: Approval, run: Run, request: Request) -> bool:
     """An upgrade may have changed what is staged, or who has to approve it."""
+    asked = request.asked
     then = (asked.approvers, asked.roles, asked.escalate_to, asked.confirmation)
     now = (state.approvers, state.roles, state.escalate_to, isinstance(state, Confirmation))
-    return asked.digest == run.digest and then == now
+    return then == now and not difference(request, run)
 
 
 def _finish(node: Node, run: Run) -> e.Ended:

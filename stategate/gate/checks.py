@@ -1,20 +1,21 @@
 """Running one guard: gather what it reads, call it, and record both."""
 
-from collections.abc import Iterable
 from dataclasses import replace
+from datetime import datetime
 from typing import Any
 
 from pydantic import BaseModel, ValidationError
 
 from stategate.errors import InputError
 from stategate.gate.changes import Json
-from stategate.gate.events import Allowed, Check
+from stategate.gate.events import Check
 from stategate.gate.guards import Fetched, Guard, Parameter
 from stategate.gate.needs import Look
 from stategate.gate.parsing import canonical, clip, validate
 from stategate.gate.rules import Rules
 from stategate.gate.run import Known, Run
-from stategate.gate.tools import Signature, Tool, signature_of
+from stategate.gate.tools import Fact, Signature, Tool, signature_of
+from stategate.gate.way import renumbered, results_of
 
 _SHOWN = 400  # characters of a value; the whole fact is in the journal anyway
 
@@ -47,27 +48,15 @@ def renewed(rules: Rules, run: Run, signature: Signature) -> Run | Look:
     return run
 
 
-def grounds_of(run: Run, guards: Iterable[Guard]) -> dict[str, tuple[str, Json] | None]:
-    grounds: dict[str, tuple[str, Json] | None] = {}
-    for name in (p.type.__name__ for g in guards for p in g.parameters if p.source == "fact"):
-        if name not in run.facts:
-            grounds[name] = None
-        elif (source := run.facts[name].source) and source.tool_kind == "read":
-            grounds[name] = str(source.tool), source.arguments
-    return grounds
-
-
-def on_grounds(run: Run, call: Allowed) -> Run:
-    """The run for checking a call again: of the account it was about, not the one read last."""
-    facts = {name: known for name, known in run.facts.items() if call.grounds.get(name, True)}
-    for name, read in call.grounds.items():
-        if read and (source := facts[name].source):
-            as_then = {"tool": read[0], "tool_kind": "read", "arguments": read[1]}
-            facts[name] = replace(facts[name], source=source.model_copy(update=as_then))
-    return replace(run, facts=facts)
-
-
-def check(rules: Rules, run: Run, guard: Guard, call: Tool | None, *, fresh: bool) -> Check | Look:
+def check(
+    rules: Rules,
+    run: Run,
+    guard: Guard,
+    call: Tool | None,
+    *,
+    fresh: bool,
+    proposed: datetime | None = None,
+) -> Check | Look:
     """The guard's answer, or the read that it waits for. `fresh` has every fact read again."""
     inputs: dict[str, Any] = {}
     facts: dict[str, str] = {}
@@ -78,8 +67,10 @@ def check(rules: Rules, run: Run, guard: Guard, call: Tool | None, *, fresh: boo
             if each.source == "words":  # the journal has them, and they may be long
                 inputs[each.name] = run.words
                 continue
-            if each.source in ("call", "now"):
-                inputs[each.name] = call if each.source == "call" else run.now
+            if each.source == "call":
+                inputs[each.name] = call
+            elif each.source in ("now", "proposed"):
+                inputs[each.name] = proposed if proposed and each.source == "proposed" else run.now
             elif isinstance(found := _fact(rules, run, each, call, fresh), Look):
                 return found
             else:
@@ -121,18 +112,31 @@ def _fact(
         raise
     source = known.source
     expired = known.has_expired(parameter.type, run.now)
-    if (fresh or expired) and source and source.tool_kind == "read":
+    # A read's own guard saw the fact that the read then replaced, as in "poll while not ready".
+    is_replaced = call is not None and _gives(call, parameter.type)
+    if (
+        source
+        and known.can_be_read_again(parameter.type)
+        and (expired or (fresh and not is_replaced))
+    ):
         if source.tool not in rules.tools:
             raise Missing(
                 f"{source.tool} is gone, so {parameter.type.__name__} cannot be read again"
             )
-        return _looked(run, parameter, Look(rules.tools[source.tool], source.arguments))
+        read = rules.tools[source.tool]
+        arguments = renumbered(read, source.arguments, results_of(run) if run.recheck else ())
+        return _looked(run, parameter, Look(read, arguments))
     if expired:
         raise Missing(f"{parameter.type.__name__} has expired")
     try:
         return known.typed(parameter.type), str(source.tool) if source else "input"
     except ValidationError:
         raise Missing(f"the recorded {parameter.type.__name__} does not fit its class") from None
+
+
+def _gives(call: Tool, fact: type[Fact]) -> bool:
+    signature = signature_of(type(call))
+    return signature.kind == "read" and signature.result is fact
 
 
 def _fetch(run: Run, fetched: Fetched, call: Tool | None) -> Look:

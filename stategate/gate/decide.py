@@ -11,7 +11,7 @@ from typing import Any, Literal
 from stategate.errors import InputError
 from stategate.gate import origins
 from stategate.gate.changes import Json
-from stategate.gate.checks import Missing, bound_arguments, check, grounds_of, on_grounds, renewed
+from stategate.gate.checks import Missing, bound_arguments, check, renewed
 from stategate.gate.events import Allowed, Check, Denied, Proposal
 from stategate.gate.needs import Look
 from stategate.gate.parsing import (
@@ -26,6 +26,7 @@ from stategate.gate.rules import Edge, Rules, fact_of
 from stategate.gate.run import Run
 from stategate.gate.tools import Signature, Tool
 from stategate.gate.values import Sensitive, fields_marked, marks
+from stategate.gate.way import as_then, renumbered, results_of
 
 Decision = Allowed | Denied | Look
 By = Literal["model", "code", "person", "recheck"]
@@ -59,14 +60,34 @@ def decide_code_step(rules: Rules, run: Run) -> Decision:
     return _one_of(decisions)
 
 
-def decide_again(rules: Rules, run: Run, earlier: Allowed) -> Decision:
-    """Put a staged call through its guards again, on fresh facts and today's rules."""
-    case = _Case(rules, on_grounds(run, earlier), "recheck", earlier.state, None, earlier.tool)
+def decide_again(rules: Rules, run: Run) -> Decision:
+    """Put the next call on the way through its guards again, on fresh facts and today's rules."""
+    passed = run.way[run.recheck[0]]
+    earlier = passed.first
+    case = _Case(rules, as_then(run, passed), "recheck", earlier.state, None, earlier.tool)
     node = rules.nodes.get(earlier.state)
     named = (edge for edge in (node.edges if node else ()) if edge.event == earlier.event)
-    if edges := [edge for edge in named if edge.tool and edge.tool.name == earlier.tool]:
-        return case.judge(edges, earlier.arguments, earlier=earlier)
-    return case.deny("not_offered", "not_offered", "the graph has changed and no longer offers it")
+    edges = [edge for edge in named if (edge.tool and edge.tool.name) == earlier.tool]
+    if not edges and passed.is_staged:
+        return case.deny(
+            "not_offered", "not_offered", "the graph has changed and no longer offers it"
+        )
+    if not edges:  # its guards have gone with it
+        return Allowed(by="recheck", state=earlier.state, event=earlier.event)
+    tool = edges[0].tool
+    arguments = renumbered(tool, earlier.arguments, results_of(run)) if tool else {}
+    decision = case.judge(edges, arguments, earlier=earlier)
+    return _with_what_changed(decision, earlier) if isinstance(decision, Denied) else decision
+
+
+def _with_what_changed(denial: Denied, earlier: Allowed) -> Denied:
+    if not denial.checks:
+        return denial
+    *passed, failed = denial.checks
+    then = next((each.values for each in earlier.checks if each.rule == failed.rule), {})
+    was = {name: each for name, each in then.items() if failed.values.get(name, each) != each}
+    checks = (*passed, failed.model_copy(update={"was": was or None}))
+    return denial.model_copy(update={"checks": checks})
 
 
 def decide_edit(rules: Rules, run: Run, last: Allowed, edits: Json, digits: Digits) -> Decision:
@@ -119,7 +140,8 @@ class _Case:
                 return run
             call = _validated(run, signature, fields, digits, is_complete=bool(earlier))
             facts = marks(call) | {"arguments": call.model_dump(mode="json")}
-            _require_room(run, signature, facts["arguments"])
+            if not earlier:
+                _require_room(run, signature, facts["arguments"])
             terms: Json = {"value": _value(signature, call)}
             if earlier:
                 terms |= {"origins": earlier.origins, "doubts": earlier.doubts}
@@ -173,10 +195,10 @@ class _Case:
 
     def _through(self, edge: Edge, call: Tool | None, facts: Json, terms: Json) -> Decision:
         checks: list[Check] = []
+        is_later = self.by in ("recheck", "person")
+        proposed = self.run.proposed_at if is_later else None
         for guard in edge.guards:
-            answer = check(
-                self.rules, self.run, guard, call, fresh=self.by in ("recheck", "person")
-            )
+            answer = check(self.rules, self.run, guard, call, fresh=is_later, proposed=proposed)
             if isinstance(answer, Look):
                 return answer
             checks.append(answer)
@@ -193,7 +215,6 @@ class _Case:
                 )
         tool = edge.tool
         fact = tool and fact_of(tool)
-        is_staged = tool and tool.kind in ("write", "effect")
         is_last = edge.together <= self.run.visited | {self.tool}
         return Allowed(
             **self._common(edge),
@@ -206,7 +227,6 @@ class _Case:
             untrusted=bool(tool and tool.tool.untrusted),
             bound=tuple(tool.bound) if tool and tool.bound and tool.kind == "answer" else None,
             checks=tuple(checks),
-            grounds=grounds_of(self.run, edge.guards) if is_staged else {},
         )
 
 

@@ -33,6 +33,7 @@ class Check(Record):
     facts: dict[str, str] = Field(default_factory=dict)  # parameter to the tool that supplied it
     error: str = ""  # why it could not answer, which counts as a no
     missing: bool | None = None  # the error is that a fact was not to be had
+    was: Json | None = None  # where it passed before and fails now: the values that have changed
 
     @property
     def is_broken(self) -> bool:
@@ -121,6 +122,28 @@ class Looked(Marked):
     arguments: Json
     result: Json | None = None
     refusal: str = ""
+    given: Json | None = None  # the facts that its body took, if it answers a `Reading`
+    kept: bool | None = None  # the earlier result stands, and nothing was read
+    for_body: bool | None = None  # a body takes it, and no guard asked
+
+
+class Reading(Record):
+    tool: str
+    arguments: Json
+    given: Json  # the facts that its body takes, by class
+
+
+class Outdated(Marked):
+    """Before the decisions on the way are made again, these have to be read from outside."""
+
+    kind: Literal["outdated"] = "outdated"
+    readings: tuple[Reading, ...]
+
+
+class Rechecking(Record):
+    """Each decision since the last commit is made again, and each staged write runs again."""
+
+    kind: Literal["rechecking"] = "rechecking"
 
 
 class Allowed(Marked):
@@ -137,8 +160,7 @@ class Allowed(Marked):
     untrusted: bool = False
     bound: tuple[str, ...] | None = None  # an answer's arguments that the model is never shown
     checks: tuple[Check, ...] = ()
-    # For a staged call: the read behind each fact that its guards took, or None if there was none.
-    grounds: dict[str, tuple[str, Json] | None] = Field(default_factory=dict)
+    grounds: dict[str, tuple[str, Json] | None] | None = None  # stored journals may hold it
     origins: dict[str, str] = Field(default_factory=dict)
     doubts: tuple[str, ...] = ()  # why a person has to see it
     value: Decimal = Decimal(0)
@@ -223,6 +245,7 @@ class Requested(Record):
     escalate_at: datetime | None = None
     remind_at: datetime | None = None
     confirmation: bool = False
+    effects: tuple[Json, ...] | None = None  # as they are shown, if a generated key is in them
 
 
 class Answered(Record):
@@ -269,10 +292,11 @@ class Noticed(Record):
 
 
 class Drifted(Record):
-    """A precondition failed at the commit. Nothing was written."""
+    """The commit would have differed from what was approved. Nothing was written."""
 
     kind: Literal["drifted"] = "drifted"
     reason: str
+    restaged: bool | None = None  # what is staged is the new change set already
 
 
 class Committed(Record):
@@ -356,6 +380,8 @@ Event = (
     | Proposed
     | Charged
     | Looked
+    | Outdated
+    | Rechecking
     | Allowed
     | Denied
     | Performed

@@ -3,14 +3,16 @@
 from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from stategate.gate import events as e
-from stategate.gate.changes import Json
-from stategate.gate.run import Known, Outgoing, Request, Run, Staged
+from stategate.gate import way
+from stategate.gate.changes import Change, Json
+from stategate.gate.run import Known, Outgoing, Passed, Request, Run
 
 KEPT = 64  # of each list that is only shown, or only searched
 KEPT_CHANGES = 1000
+RECENT = timedelta(minutes=1)  # a run that takes longer over a fact has waited, whatever for
 
 
 def begin(started: e.Started, at: datetime) -> Run:
@@ -54,14 +56,22 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
             _spend(run, tokens=tokens, cost=cost)
         case e.Compacted():
             run.compactions += 1
-        case e.Looked():
+        case e.Looked() if run.wanted:
+            run.wanted, run.readings, run.read_at = run.wanted[1:], (*run.readings, event), run.now
+        case e.Looked() if not event.for_body:
             run.looked += (event,)
+        case e.Outdated():
+            is_recent = run.read_at and run.now - run.read_at <= RECENT
+            run.wanted, run.readings = event.readings, run.readings if is_recent else ()
+            run.drifts += bool(run.read_at)
+        case e.Rechecking():
+            run.recheck, run.looked = tuple(range(len(run.way))), ()
         case e.Allowed():
             _allowed(run, event)
         case e.Denied():
             _denied(run, event)
-        case e.Performed() if run.running:
-            _done(run, run.running, event.result, Staged(run.running, event.changes))
+        case e.Performed() if run.passing:
+            _done(run, run.passing, event.result, event.changes)
         case e.Moved():
             _moved(run, event)
         case e.Replied():
@@ -71,21 +81,27 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
             run.words = (*run.words, event.text)[-KEPT:]
             run.listening_until, run.strikes, run.tries = None, 0, 0
             _person_spoke(run)
+            _waited(run)
         case e.Frozen():
             run.frozen, run.freezes = event, run.freezes + 1
         case e.Resumed():
             run.frozen, run.limits, run.looked = None, event.limits, ()
+            _waited(run)
         case e.Doubted():
             run.doubts, run.moving = (*run.doubts, event.reason), "escalate"
             run.approved = None
         case e.Requested():
-            run.request, run.requests, run.approved = Request(event), run.requests + 1, None
+            run.request, run.requests = Request(event, run.staged), run.requests + 1
+            run.approved, run.drift = None, ""
         case e.Answered():
             _answered(run, event)
         case e.Settled():
             _settled(run, event)
         case e.Noticed():
             run.noticed = (*run.noticed, event.key)[-KEPT:]
+        case e.Drifted(restaged=True):
+            run.drifts, run.drift = run.drifts + 1, event.reason
+            run.approved = run.moving = run.settled = None
         case e.Drifted():
             run.drifts += 1
             _stage_again(run, ask_again=True)
@@ -114,37 +130,58 @@ def _decided(run: Run, event: e.Allowed | e.Denied) -> None:
         run.turn = None
         if run.queue and run.queue[0].id == event.call and not run.running:
             run.queue = run.queue[1:]
-    elif event.by == "recheck" and not run.running:
-        run.recheck = run.recheck[1:]
 
 
 def _allowed(run: Run, event: e.Allowed) -> None:
-    _decided(run, event)
-    if event.by != "recheck":
+    if event.by == "recheck":
+        passed = replace(run.way[run.recheck[0]], call=event)
+    else:
         run.last = event
+        run.proposed_at = run.proposed_at if event.by == "person" else run.now
+        at = run.proposed_at or run.now
+        passed = Passed(event, event, run.facts, run.looked, run.words, at, run.waits)
+    _decided(run, event)
     if event.moves:
         run.moving = event.event
-    if event.tool_kind in ("read", "write"):
-        run.running = event
-    elif event.tool_kind:
-        _done(run, event, event.arguments, Staged(event))
-
-
-def _done(run: Run, call: e.Allowed, result: Json | None, staged: Staged) -> None:
-    run.running = None
-    if call.fact and result is not None:
-        _learn(run, call.fact, Known(result, run.now, call))
-    if call.tool_kind == "read":
-        run.visited |= {str(call.tool)}
-    elif call.tool_kind == "answer":
-        run.output = result
+    if event.tool_kind == "write" or (event.tool_kind == "read" and event.by != "recheck"):
+        run.passing = passed
     else:
-        run.staged += (staged,)
+        _done(run, passed, event.arguments)
+
+
+def _done(run: Run, passed: Passed, result: Json | None, changes: tuple[Change, ...] = ()) -> None:
+    call, run.passing, run.looked = passed.call, None, ()
+    if call.tool_kind == "write":
+        results = (*passed.results[:1], result) if result is not None else ()
+        passed = replace(passed, changes=changes, results=results)
+    if call.by == "recheck":
+        place, run.recheck = run.recheck[0], run.recheck[1:]
+        run.way = (*run.way[:place], passed, *run.way[place + 1 :])
+    else:
+        run.way = way.extended(run.way, passed)
+    if call.fact and result is not None and _is_latest(run, passed):
+        # One level deep, or each fact would keep all that came before it.
+        beside = {name: replace(each, beside={}) for name, each in run.facts.items()}
+        _learn(run, call.fact, Known(result, run.now, call, passed.first, run.waits, beside))
+    if passed.is_staged:
         run.doubts = tuple(dict.fromkeys(run.doubts + call.doubts))
         # A high-water mark, so that staging the same change again is not paid for twice.
         _spend(run, value=max(run.spent.value, run.value))
+    elif call.by != "recheck" and call.tool_kind == "read":
+        run.visited |= {str(call.tool)}
+    elif call.by != "recheck" and call.tool_kind == "answer":
+        run.output = result
     if run.paused and not run.recheck:
-        run.running, run.paused = run.paused, None
+        run.passing, run.paused = run.paused, None
+
+
+def _is_latest(run: Run, passed: Passed) -> bool:
+    """A write that runs again does not replace what the run has learnt since."""
+    if passed.call.by != "recheck":
+        return True
+    known = run.facts.get(str(passed.call.fact))
+    is_first = len(passed.results) == 1
+    return passed.is_staged and (is_first or known is None or known.proposal is passed.first)
 
 
 def _learn(run: Run, fact: str, known: Known) -> None:
@@ -159,7 +196,7 @@ def _denied(run: Run, event: e.Denied) -> None:
     if event.by == "person" and run.request:  # a refused edit leaves the request standing
         return
     if event.cause == "refused":
-        run.running, run.moving, run.has_receipt = None, None, False
+        run.passing, run.moving, run.has_receipt = None, None, False
     # Where nobody watches, a guard that breaks must not be got round by another try.
     is_broken = any(each.is_broken for each in event.checks)
     if event.by != "model" or (is_broken and not run.started.people):
@@ -178,11 +215,16 @@ def _moved(run: Run, event: e.Moved) -> None:
     if event.source != event.target:
         run.path = (*run.path, event.target)[-KEPT:]
         run.visited, run.tries, run.approved = frozenset(), 0, None
+        run.way = way.entered(run.way, event.target)
 
 
 def _person_spoke(run: Run) -> None:
     run.withdrawn = {}
     _spend(run, hops=0)
+
+
+def _waited(run: Run) -> None:
+    run.waits, run.readings, run.read_at = run.waits + 1, (), None
 
 
 def _answered(run: Run, event: e.Answered) -> None:
@@ -191,13 +233,14 @@ def _answered(run: Run, event: e.Answered) -> None:
         run.request = replace(run.request, approvers=(*run.request.approvers, event.by))
     elif event.verdict == "edit":
         run.request = None
-        if run.last and run.last.tool_kind != "answer":
-            run.staged = run.staged[:-1]
+        if run.way and run.way[-1].first is run.last:
+            run.way = run.way[:-1]
 
 
 def _settled(run: Run, event: e.Settled) -> None:
     request, run.request, run.settled, run.moving = run.request, None, event, event.event
     run.looked = ()
+    _waited(run)
     _spend(run, hops=run.spent.hops + event.hops)
     if event.event == "approve":
         run.approved = request
@@ -209,18 +252,19 @@ def _settled(run: Run, event: e.Settled) -> None:
 
 
 def _drop_staged(run: Run) -> None:
-    run.staged, run.recheck, run.doubts, run.drifts, run.approved = (), (), (), 0, None
-    run.running = run.paused = None  # a write that is being staged again goes with the rest
+    run.way, run.recheck, run.doubts, run.approved = way.unstaged(run.way), (), (), None
+    run.drifts, run.drift, run.wanted, run.readings, run.read_at = 0, "", (), (), None
+    run.passing = run.paused = None  # a write that is being staged again goes with the rest
 
 
 def _stage_again(run: Run, *, ask_again: bool) -> None:
-    calls = [each.call for each in run.staged]
-    if run.running and run.running.tool_kind == "write":
-        calls.append(run.running)
-        run.running = None
-    elif run.running and calls:  # the read has to see the staged writes
-        run.running, run.paused = None, run.running
-    run.staged, run.recheck, run.looked = (), (*calls, *run.recheck), ()
+    passing = run.passing
+    if passing and passing.is_staged:
+        run.way, run.passing = run.way if run.recheck else (*run.way, passing), None
+    run.recheck = tuple(n for n, each in enumerate(run.way) if each.is_staged)
+    run.looked = run.wanted = ()
+    if run.passing and run.recheck:  # the read has to see the staged writes
+        run.passing, run.paused = None, run.passing
     last = run.last
     if (
         run.recheck
@@ -243,6 +287,7 @@ def _committed(run: Run, event: e.Committed) -> None:
     run.effects = run.effects[-KEPT:] + tuple(Outgoing(**each) for each in event.effects)
     run.committed_value, run.has_receipt = run.value, True
     _drop_staged(run)
+    run.way = ()
 
 
 def _effect(

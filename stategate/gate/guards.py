@@ -14,7 +14,8 @@ from stategate.gate.values import marker
 
 Predicate = Callable[..., bool]
 P = TypeVar("P", bound=Predicate)
-Now = Annotated[datetime, "the time of the decision, as the journal records it"]
+Now = Annotated[datetime, "the time of each check, the commit's too"]
+ProposedAt = Annotated[datetime, "the time at which the call was proposed"]
 Words = Annotated[tuple[str, ...], "what the user has said, oldest first"]
 
 
@@ -39,7 +40,7 @@ def correctable(guard: P) -> P:
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    source: Literal["call", "fact", "fetched", "now", "words"]
+    source: Literal["call", "fact", "fetched", "now", "proposed", "words"]
     type: Any
     optional: bool = False  # None stands in for a fact that is missing
     fetched: Fetched | None = None
@@ -92,6 +93,8 @@ def guard_of(function: object, tool: type[Tool] | None) -> Guard:
 def _parameter(name: str, hint: Any, tool: type[Tool] | None, named: set[str]) -> Parameter:
     if hint == Now:
         return Parameter(name, "now", datetime)
+    if hint == ProposedAt:
+        return Parameter(name, "proposed", datetime)
     if hint == Words:
         return Parameter(name, "words", tuple)
     fetched = None
@@ -100,7 +103,7 @@ def _parameter(name: str, hint: Any, tool: type[Tool] | None, named: set[str]) -
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     classes = [each for each in options if each is not NoneType]
     if not all(isinstance(each, type) and issubclass(each, Fact) for each in classes):
-        raise DefinitionError(f"annotate '{name}' with a tool, a Fact or Now")
+        raise DefinitionError(f"annotate '{name}' with a tool, a Fact, Now or ProposedAt")
     optional = NoneType in options
     called = next((each for each in classes if tool and issubclass(tool, each)), None)
     kind = called or classes[0]

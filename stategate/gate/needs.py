@@ -25,6 +25,7 @@ class Look:
 
     tool: Signature
     arguments: Json
+    given: Json | None = None  # the facts that its body takes, if not the run's own
 
 
 @dataclass(frozen=True)
@@ -36,7 +37,7 @@ class Perform:
 
 @dataclass(frozen=True)
 class Ask:
-    """Check that what is staged could commit, then put it to people."""
+    """Try the commit, roll it back, and put what it did to people."""
 
 
 @dataclass(frozen=True)

@@ -9,10 +9,12 @@ from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate import signals as s
 from stategate.gate.budgets import Budget
+from stategate.gate.changes import GENERATED
 from stategate.gate.graph import Approval, Confirmation
 from stategate.gate.parsing import clip, describe, digest
 from stategate.gate.rules import Rules
 from stategate.gate.run import Run
+from stategate.gate.way import shown_calls
 from stategate.gate.wording import call_in_words, check_in_words
 
 
@@ -29,13 +31,19 @@ def request(rules: Rules, run: Run) -> e.Requested:
     state = rules.nodes[run.state].state
     if not isinstance(state, Approval):
         raise TypeError(f"{run.state} is not an Approval")
-    calls = [each.call for each in run.staged] or ([run.last] if run.last else [])
+    calls = shown_calls(rules, run.staged) or ([run.last] if run.last else [])
     summary = "; ".join(call_in_words(each.tool, each.arguments) for each in calls if each.tool)
+    again = run.drift and f"asked again, since {run.drift}"
     return e.Requested(
         id=digest([run.id, run.requests + 1, run.digest])[:12],
         digest=run.digest,
         summary=clip(summary or run.state, 1000),
-        reasons=_reasons(state, run),
+        effects=tuple(
+            {"tool": c.tool, "arguments": c.arguments} for c in calls if c.tool_kind == "effect"
+        )
+        if any(GENERATED in each.arguments.values() for each in calls)
+        else None,
+        reasons=(*_reasons(state, run), *filter(None, [again])),
         expires_at=run.now + state.expires,
         approvers=state.approvers,
         roles=state.roles,
@@ -144,7 +152,7 @@ def may_not_answer(run: Run, name: str, roles: Set[str]) -> str | None:
 
 
 def _require_editable(rules: Rules, run: Run) -> None:
-    if run.recheck or run.running:
+    if run.recheck or run.running or run.wanted:
         raise InputError("the request is being checked again; send the edit once it waits")
     last = run.last
     node = rules.nodes.get(last.state) if last and run.state in rules.nodes else None

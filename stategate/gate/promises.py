@@ -8,14 +8,17 @@ from dataclasses import KW_ONLY, dataclass, replace
 from datetime import datetime
 
 from stategate.gate import events as e
-from stategate.gate.checks import check, on_grounds
+from stategate.gate.changes import Json
+from stategate.gate.checks import check
 from stategate.gate.fold import after, begin
 from stategate.gate.graph import Commit, Guards, State, listed
 from stategate.gate.guards import Guard, guard_of
-from stategate.gate.parsing import validate
+from stategate.gate.matching import difference
+from stategate.gate.parsing import canonical, validate
 from stategate.gate.rules import Rules
 from stategate.gate.run import Known, Run
 from stategate.gate.tools import Signature, Tool
+from stategate.gate.way import as_then
 
 Tools = type[Tool] | Sequence[type[Tool]]
 Milestone = type[Tool] | State | type[Commit]
@@ -52,7 +55,7 @@ class NeverOffered(Promise):
 class Always(Promise):
     """Each committed call satisfies all of `holds`, which are written like guards.
 
-    They see the facts and the time of the gate's last decision on that call.
+    They hold when the call is proposed, and at the commit on each fact as the gate last read it.
     """
 
     tools: Tools
@@ -125,14 +128,18 @@ class _Watch:
         self.run: Run | None = None
         self.done: set[Signature | str | None] = set()
         self.committed: list[Signature] = []
-        self.decisions: dict[int, tuple[e.Allowed, Run]] = {}  # by the identity of the event
+        self.decisions: dict[int, tuple[Run, Json, e.Allowed]] = {}  # by the event's identity
+        self.proposals: dict[int, e.Allowed] = {}  # the first decision on a call that was rechecked
+        self.read: Json = {}  # the results of the check at hand, by tool and arguments
 
     def note(self, event: e.Event, at: datetime) -> None:
         if isinstance(event, e.Started):
             self.run = begin(event, at)
         elif self.run:
-            if isinstance(event, e.Allowed) and event.tool_kind in ("write", "effect"):
-                self.decisions[id(event)] = event, replace(self.run, now=at)
+            if isinstance(event, e.Allowed):
+                self._note_decision(replace(self.run, now=at), event)
+            elif isinstance(event, e.Rechecking | e.Upgraded):
+                self.read = {}
             self.committed += [tool for tool, _ in self._committing(event)]
             self.run = after(self.run, event, at)
         if isinstance(event, e.Performed) and event.tool in self.rules.tools:
@@ -164,7 +171,7 @@ class _Watch:
                 yield event.state
             case e.Moved():
                 yield event.target
-            case e.Allowed() if event.tool in self.rules.tools:
+            case e.Allowed() if event.tool in self.rules.tools and event.by != "recheck":
                 yield self.rules.tools[str(event.tool)]
             case e.Committed():
                 yield None
@@ -194,39 +201,41 @@ class _Watch:
             unasked = "without a person"
             if not guards:
                 return unasked
-        run, typed = self._as_decided(call), validate(tool.tool, call.arguments)
-        for guard in guards:
-            answer = check(self.rules, run, guard, typed, fresh=False)
-            if not (isinstance(answer, e.Check) and answer.passed):
-                return f"{unasked} although {guard.name} did not hold".strip()
+        for each in filter(None, (self.proposals.get(id(call)), call)):
+            run, made = self._as_decided(each), validate(tool.tool, each.arguments)
+            for guard in guards:
+                answer = check(self.rules, run, guard, made, fresh=False, proposed=run.proposed_at)
+                if not (isinstance(answer, e.Check) and answer.passed):
+                    return f"{unasked} although {guard.name} did not hold".strip()
         return None
 
     def _is_approved(self, *, by_anyone: bool) -> bool:
         run = self.run
-        if run is None or run.approved is None or run.approved.asked.digest != run.digest:
+        if run is None or run.approved is None or difference(run.approved, run):
             return False
         return by_anyone or run.reviewed
 
     def _as_decided(self, call: e.Allowed) -> Run:
-        """The run at the decision. A recheck or an edit has read its guards' facts again."""
-        run = self.decisions[id(call)][1]
-        if call.by not in ("recheck", "person"):
-            return run
-        run = on_grounds(run, call)
-        taken = (call.event, self.rules.tools[str(call.tool)], [each.rule for each in call.checks])
-        read = {
-            parameter.type.__name__
-            for edge in self.rules.nodes[call.state].edges
-            if (edge.event, edge.tool, [guard.name for guard in edge.guards]) == taken
-            for guard in edge.guards
-            for parameter in guard.parameters
-            if parameter.source == "fact"
-        }
+        """The run at this check of a call, with each fact as the gate last read it."""
+        run, read, _ = self.decisions[id(call)]
         facts = dict(run.facts)
-        for name in read & facts.keys():
-            source = facts[name].source
-            for look in run.looked:
-                is_same = source and (look.tool, look.arguments) == (source.tool, source.arguments)
-                if is_same and look.result is not None:
-                    facts[name] = Known(look.result, run.now, source)
+        for name, known in run.facts.items():
+            source = known.source
+            result = read.get(canonical([source.tool, source.arguments])) if source else None
+            if result is not None and known.can_be_read_again(self.rules.facts[name]):
+                facts[name] = Known(result, run.now, source)
         return replace(run, facts=facts)
+
+    def _note_decision(self, run: Run, call: e.Allowed) -> None:
+        if call.by == "recheck":
+            passed = run.way[run.recheck[0]]
+            run = as_then(run, passed)
+            if passed.is_staged and passed.first.by != "person":
+                self.proposals[id(call)] = passed.first
+        else:
+            self.read = {}
+            run = run if call.by == "person" else replace(run, proposed_at=run.now)
+        if call.by in ("recheck", "person"):
+            self.read = self.read | {canonical([x.tool, x.arguments]): x.result for x in run.looked}
+        if call.tool_kind in ("write", "effect"):
+            self.decisions[id(call)] = run, self.read, call

@@ -16,6 +16,7 @@ from stategate.gate.events import (
     Looked,
     Proposal,
     Proposed,
+    Reading,
     Requested,
     Settled,
     Started,
@@ -34,7 +35,12 @@ class Known:
     value: Json
     at: datetime
     source: Allowed | None = None  # None for the input
-    _typed: dict[type[Fact], Any] = field(default_factory=dict, compare=False, repr=False)
+    proposal: Allowed | None = None  # the source as it was first allowed
+    waits: int = 0  # the run's, by then
+    beside: dict[str, "Known"] = field(default_factory=dict, repr=False)  # what its body could take
+    _typed: dict[type[Fact], Any] = field(
+        default_factory=dict, init=False, compare=False, repr=False
+    )
 
     def typed(self, kind: type[F]) -> F:
         if kind not in self._typed:
@@ -45,11 +51,30 @@ class Known:
     def has_expired(self, kind: type[Fact], now: datetime) -> bool:
         return kind.ttl is not None and now - self.at > kind.ttl
 
+    def can_be_read_again(self, kind: type[Fact]) -> bool:
+        return self.source is not None and self.source.tool_kind == "read" and not kind.read_once
+
 
 @dataclass(frozen=True)
-class Staged:
-    call: Allowed
+class Passed:
+    """A call that the gate allowed on the way to the next commit, and what the run knew then."""
+
+    call: Allowed  # as it was last allowed
+    first: Allowed
+    facts: dict[str, Known]
+    looked: tuple[Looked, ...]
+    words: tuple[str, ...]
+    at: datetime
+    waits: int
     changes: tuple[Change, ...] = ()
+    results: tuple[Json, ...] = ()  # of a write: the first, and the latest
+
+    @property
+    def is_staged(self) -> bool:
+        return self.call.tool_kind in ("write", "effect")
+
+
+Way = tuple[Passed, ...]
 
 
 @dataclass(frozen=True)
@@ -67,7 +92,17 @@ class Outgoing:
 @dataclass(frozen=True)
 class Request:
     asked: Requested
+    shown: Way = ()  # what was staged
     approvers: tuple[str, ...] = ()
+
+    @property
+    def changes(self) -> tuple[Change, ...]:
+        """As a person is shown them."""
+        return tuple(change.shown() for each in self.shown for change in each.changes)
+
+    @property
+    def effects(self) -> tuple[Json, ...]:
+        return self.asked.effects or _effects(self.shown)
 
 
 @dataclass
@@ -102,17 +137,22 @@ class Run:
 
     # The call at hand.
     looked: tuple[Looked, ...] = ()
-    running: Allowed | None = None
-    paused: Allowed | None = None  # a read that waits until what drifted is staged again
+    passing: Passed | None = None  # until its body has run
+    paused: Passed | None = None  # a read that waits until the writes are staged again
     moving: str | None = None  # the transition that comes next
     last: Allowed | None = None
+    proposed_at: datetime | None = None  # of the last call, even if a person has edited it
     fatal: Denied | None = None  # a denial that no model can mend
 
     # What waits for the commit.
-    staged: tuple[Staged, ...] = ()
-    recheck: tuple[Allowed, ...] = ()  # staged calls that have to pass the gate again
+    way: Way = ()
+    recheck: tuple[int, ...] = ()  # the places on the way that have yet to pass the gate again
+    wanted: tuple[Reading, ...] = ()  # what has to be read from outside before they can
+    readings: tuple[Looked, ...] = ()  # and what has been
+    read_at: datetime | None = None
     doubts: tuple[str, ...] = ()
     drifts: int = 0
+    drift: str = ""  # why the last approval did not cover the commit
     output: Json | None = None
 
     # People.
@@ -125,6 +165,7 @@ class Run:
     listening_until: datetime | None = None
     reply: str = ""  # the model's last answer in words
     noticed: tuple[str, ...] = ()
+    waits: int = 0  # how often it has waited for a person
 
     # What is done.
     commits: int = 0
@@ -139,13 +180,21 @@ class Run:
         return self.started.run_id
 
     @property
+    def running(self) -> Allowed | None:
+        return self.passing.call if self.passing else None
+
+    @property
+    def staged(self) -> Way:
+        way = self.way[: self.recheck[0]] if self.recheck else self.way
+        return tuple(each for each in way if each.is_staged)
+
+    @property
     def staged_changes(self) -> tuple[Change, ...]:
         return tuple(change for each in self.staged for change in each.changes)
 
     @property
     def staged_effects(self) -> tuple[Json, ...]:
-        calls = (each.call for each in self.staged if each.call.tool_kind == "effect")
-        return tuple({"tool": call.tool, "arguments": call.arguments} for call in calls)
+        return _effects(self.staged)
 
     @property
     def value(self) -> Decimal:
@@ -161,3 +210,8 @@ class Run:
     @property
     def reviewed(self) -> bool:
         return self.approved is not None and not self.approved.asked.confirmation
+
+
+def _effects(staged: Way) -> tuple[Json, ...]:
+    calls = (each.call for each in staged if each.call.tool_kind == "effect")
+    return tuple({"tool": call.tool, "arguments": call.arguments} for call in calls)

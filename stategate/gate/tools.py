@@ -34,6 +34,7 @@ class Fact(BaseModel):
         frozen=True, extra="forbid", allow_inf_nan=False, validate_default=True
     )
     ttl: ClassVar[timedelta | None] = None  # once older, it is read afresh for each decision
+    read_once: ClassVar[bool] = False  # a second read would be another thing, as a dealt card is
 
 
 R = TypeVar("R", bound=Fact | None, default=None)

@@ -31,6 +31,7 @@ class Mark(Enum):
     VALUE = "value"
     OWNER = "owner"
     REQUESTER = "requester"
+    TENANT = "tenant"
 
 
 Trusted = Mark.TRUSTED  # text that no outsider could have written
@@ -40,6 +41,7 @@ Sensitive = Mark.SENSITIVE  # masked in logs, the Web UI and exports
 Value = Mark.VALUE  # an argument that counts against the value budget
 Owner = Mark.OWNER  # the input field that names the run's user
 Requester = Mark.REQUESTER  # the input field that names who may not approve the run
+Tenant = Mark.TENANT  # the input field that names whose rows the run may see
 
 
 @dataclass(frozen=True)

@@ -38,6 +38,10 @@ def denial_in_words(denial: Denied) -> str:
     failed = denial.checks[-1] if denial.checks and not denial.checks[-1].passed else None
     reason = check_in_words(failed) if failed else denial.reason
     verb = "refused" if denial.cause == "refused" else "was denied"
+    if denial.by == "recheck" and denial.cause == "guard":
+        verb = "is no longer allowed"
+    for name, then in (failed.was or {}).items() if failed else ():
+        reason += f"; {name} was {_plain(then)}"
     return f"{denial.tool} {verb}: {reason}" if denial.tool else reason
 
 

@@ -20,6 +20,7 @@ from stategate.gate.people import may_not_answer
 from stategate.gate.rules import Rules
 from stategate.gate.run import Outgoing, Run
 from stategate.gate.signals import person
+from stategate.gate.way import shown_calls
 from stategate.inbox.forms import Field
 
 
@@ -69,7 +70,8 @@ class Case:
     def calls(self) -> list[e.Allowed]:
         """What an approval would let through."""
         run = self.run
-        calls = [each.call for each in run.staged] or ([run.last] if run.last else [])
+        staged = shown_calls(self.rules, run.staged) if self.rules else [p.call for p in run.staged]
+        calls = staged or ([run.last] if run.last else [])
         return [each for each in calls if each.tool]
 
     @property

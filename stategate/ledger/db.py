@@ -22,16 +22,17 @@ from sqlalchemy.sql import visitors
 
 from stategate.errors import DefinitionError, Refusal
 from stategate.gate.changes import Change
-from stategate.ledger.rows import Rows, Values, check_values, describe, encode, rows_of, violation
+from stategate.ledger.rows import Rows, Values, check_values, describe, encode, refusal_for, rows_of
 
+TableLike = Table | type[Any]
 _IDS = uuid.UUID("6f1d3c0a-52b7-4e89-9a44-0c7be2d5f318")
 
 
 class Db:
     """Reads with any SELECT, and writes through `insert`, `set`, `add` and `delete`.
 
-    A write shows at once to later reads, and is noted in `changes`. Only that list outlives the
-    transaction. A `key` is the primary key's value, or a dict if it has several columns.
+    A write shows at once to later reads, and is noted in `changes`. A table may be given as its
+    ORM class. A `key` is the primary key's value, or a dict if it has several columns.
     """
 
     def __init__(self, connection: Connection, seed: str = "", writable: bool = False) -> None:
@@ -55,8 +56,9 @@ class Db:
         """The only row. None, or several, is a `Refusal`."""
         return _only(self._select(query), "matching row")
 
-    def get(self, table: Table, /, **key: Any) -> Row[Any]:
+    def get(self, table: TableLike, /, **key: Any) -> Row[Any]:
         """The only row with these values. None, or several, is a `Refusal`."""
+        table = _table(table)
         if not key:
             raise DefinitionError(f"db.get needs a key, as in db.get({table.name}, id=...)")
         wanted = check_values(table, key)
@@ -69,23 +71,26 @@ class Db:
         self._ids_made += 1
         return str(uuid.uuid5(_IDS, f"{self._ids_made}:{self._seed}"))
 
-    def insert(self, table: Table, /, **values: Any) -> None:
-        """Add a row. Its primary key must be among the values."""
+    def insert(self, table: TableLike, /, **values: Any) -> Any:
+        """Add a row. Returns its key, which the database may have chosen."""
         with self._writing(table) as rows:
-            after = check_values(table, values)
-            key = _key(rows, {name: after.get(name) for name in rows.key_names})
-            rows.insert(self._connection, after)
-            self._note("insert", rows, key, after=after)
+            if any(values.get(name) is None for name in rows.given_key):
+                raise _keyless(rows)
+            row = rows.insert(self._connection, check_values(rows.table, values))
+            key = {name: row[name] for name in rows.key_names}
+            self._note("insert", rows, key, after={name: row[name] for name in (*key, *values)})
+        return key if len(key) > 1 else key[rows.key_names[0]]
 
-    def set(self, table: Table, key: Any, /, **values: Any) -> None:
-        """Overwrite columns, provided that at the commit they still hold what they hold now."""
+    def set(self, table: TableLike, key: Any, /, **values: Any) -> None:
+        """Overwrite columns."""
         with self._writing(table) as rows:
-            after = _new_values(rows, values)
+            wanted = _new_values(rows, values)
             key, row = self._find(rows, key)
-            rows.update(self._connection, key, after)
-            self._note("set", rows, key, before={name: row[name] for name in after}, after=after)
+            written = rows.update(self._connection, key, wanted)
+            before, after = ({name: each[name] for name in wanted} for each in (row, written))
+            self._note("set", rows, key, before=before, after=after)
 
-    def add(self, table: Table, key: Any, /, **deltas: Any) -> None:
+    def add(self, table: TableLike, key: Any, /, **deltas: Any) -> None:
         """Add to numbers, whatever they are by the time of the commit."""
         with self._writing(table) as rows:
             by = _new_values(rows, deltas)
@@ -96,8 +101,8 @@ class Db:
                 "add", rows, key, before={name: row[name] for name in by}, after=after, by=by
             )
 
-    def delete(self, table: Table, key: Any, /) -> None:
-        """Remove a row, provided that at the commit it is still as it is now."""
+    def delete(self, table: TableLike, key: Any, /) -> None:
+        """Remove a row."""
         with self._writing(table) as rows:
             key, row = self._find(rows, key)
             rows.delete(self._connection, key)
@@ -117,7 +122,8 @@ class Db:
             raise Refusal("the database cannot work with a value in this query") from None
 
     @contextmanager
-    def _writing(self, table: Table) -> Iterator[Rows]:
+    def _writing(self, given: TableLike) -> Iterator[Rows]:
+        table = _table(given)
         if not self._writable:
             raise DefinitionError(
                 f"only a write tool may change {table.fullname}; reads and invariants may not"
@@ -128,9 +134,7 @@ class Db:
             with self._connection.begin_nested() if needs_savepoint else nullcontext():
                 yield rows_of(table)
         except DBAPIError as error:
-            if reason := violation(table, error):
-                raise Refusal(reason) from None
-            raise
+            raise refusal_for(error, table) or error from None
 
     def _find(self, rows: Rows, given: Any) -> tuple[Values, Values]:
         key = _key(rows, given)
@@ -151,6 +155,13 @@ def _lookup(table: Table, columns: tuple[tuple[str, bool], ...]) -> Select[Any]:
     return table.select().where(*terms)
 
 
+def _table(given: TableLike) -> Table:
+    table = getattr(given, "__table__", given)
+    if not isinstance(table, Table):
+        raise DefinitionError(f"db takes a Table or an ORM class, not {given!r}")
+    return table
+
+
 def _only(result: Result[Any], what: str) -> Row[Any]:
     with result:
         found = result.fetchmany(2)
@@ -162,9 +173,13 @@ def _only(result: Result[Any], what: str) -> Row[Any]:
 def _key(rows: Rows, given: Any) -> Values:
     key = given if isinstance(given, dict) else {rows.key_names[0]: given}
     if set(key) != set(rows.key_names) or None in key.values():
-        names = ", ".join(rows.key_names)
-        raise DefinitionError(f"a change to {rows.name} must give the row's whole key: {names}")
+        raise _keyless(rows)
     return check_values(rows.table, key)
+
+
+def _keyless(rows: Rows) -> DefinitionError:
+    names = ", ".join(rows.key_names)
+    return DefinitionError(f"a change to {rows.name} must give the row's whole key: {names}")
 
 
 def _new_values(rows: Rows, values: Values) -> Values:

@@ -1,6 +1,6 @@
 """Limits across runs: sums per key over a rolling window.
 
-Call `exceeded` and then `count` in one `Database.serializable` transaction.
+Call `take_turn`, `exceeded` and then `count` in one transaction.
 """
 
 from collections.abc import Iterable
@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from datetime import datetime, timedelta
 from decimal import Decimal, localcontext
 
-from sqlalchemy import Connection, bindparam, select
+from sqlalchemy import Connection, bindparam, func, select
 
 from stategate.errors import DefinitionError
 from stategate.ledger.values import EXACT
@@ -20,6 +20,7 @@ _INSERT = schema.tallies.insert()
 _AMOUNTS = select(_c.amount).where(
     _c.limit_name == bindparam("limit"), _c.key == bindparam("key"), _c.at > bindparam("since")
 )
+_TURN = select(func.pg_advisory_xact_lock(func.hashtextextended(bindparam("name"), 0)))
 
 
 @dataclass(frozen=True)
@@ -46,6 +47,13 @@ def is_amount(number: object) -> bool:
     if isinstance(number, Decimal):
         return number.is_finite() and number >= 0
     return type(number) is int and number >= 0
+
+
+def take_turn(connection: Connection, tallies: Iterable[Tally]) -> None:
+    """Wait for each commit that counts against the same sums. On SQLite there is none."""
+    if connection.dialect.name == "postgresql":
+        for name in sorted({repr((tally.limit, tally.key)) for tally in tallies}):
+            connection.execute(_TURN, {"name": name}).close()
 
 
 def exceeded(

@@ -47,11 +47,7 @@ def find_receipt(connection: Connection, run_id: str, ordinal: int) -> Receipt |
 
 
 def write_receipt(connection: Connection, receipt: Receipt) -> None:
-    """Call under `Database.serializable`, after `find_receipt` has found none.
-
-    If a twin commits first, PostgreSQL answers this INSERT with a serialization failure, so the
-    transaction starts again and finds the twin's receipt.
-    """
+    """Call with the run's row locked, after `find_receipt` has found none."""
     row = {
         "run_id": receipt.run_id,
         "ordinal": receipt.ordinal,

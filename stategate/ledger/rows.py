@@ -1,22 +1,23 @@
-"""Reads and writes single rows by their key. Staging and committing share it, and so agree."""
+"""Reads and writes single rows by their key."""
 
 import functools
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
 
-from sqlalchemy import Column, Connection, Table, bindparam
+from sqlalchemy import ClauseElement, Column, Connection, Table, bindparam
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from stategate.errors import DefinitionError, Refusal
 from stategate.gate.changes import Json
-from stategate.ledger.values import EXACT, checked, from_json, is_exact_number, to_json
+from stategate.ledger.values import EXACT, checked, is_exact_number, to_json
 from stategate.storage.errors import sqlstate
 
 Values = Mapping[str, Any]
 
 _DEFAULT_SCALE = 10
 _RAISED_BY_TRIGGER = "P0001"
+_NOT_ALLOWED = "42501"
 _CONSTRAINTS = {
     "23502": "not-null",
     "23503": "foreign key",
@@ -28,6 +29,10 @@ _CONSTRAINTS = {
     "SQLITE_CONSTRAINT_UNIQUE": "unique",
     "SQLITE_CONSTRAINT_CHECK": "check",
 }
+
+
+class Violation(Refusal):
+    """The database refused a write: a constraint, a trigger or a policy."""
 
 
 class Rows:
@@ -43,12 +48,18 @@ class Rows:
             raise DefinitionError(
                 f"the table {self.name} is Stategate's own; tools cannot write it"
             )
+        self.given_key = [  # the part that no default supplies
+            column.key
+            for column in table.primary_key
+            if column is not table.autoincrement_column
+            and not (column.default or column.server_default)
+        ]
         by_key = [column == bindparam(f"key__{column.key}") for column in table.primary_key]
         # FOR NO KEY UPDATE does not wait for those who only refer to the row.
         self._lock = table.select().where(*by_key).with_for_update(key_share=True)
-        self._insert = table.insert()
-        self._update = table.update().where(*by_key)
-        self._delete = table.delete().where(*by_key)
+        self._insert = table.insert().returning(table)
+        self._update = table.update().where(*by_key).returning(table)
+        self._delete = table.delete().where(*by_key).returning(table)
 
     def lock(self, connection: Connection, key: Values) -> Values | None:
         """The row, held until the transaction ends."""
@@ -57,19 +68,15 @@ class Rows:
             raise Refusal(f"more than one {describe(self.table, key)}")
         return dict(zip(self.table.c.keys(), found[0], strict=True)) if found else None
 
-    def insert(self, connection: Connection, values: Values) -> None:
-        self._refuse_rounding(connection, values)
-        connection.execute(self._insert, values)
+    def insert(self, connection: Connection, values: Values) -> Values:
+        """Returns the row, as does `update`."""
+        return self._written(connection, self._insert, values, {})
 
-    def update(self, connection: Connection, key: Values, values: Values) -> None:
-        self._refuse_rounding(connection, values)
-        connection.execute(self._update, {**_bound(key), **values})
+    def update(self, connection: Connection, key: Values, values: Values) -> Values:
+        return self._written(connection, self._update, values, _bound(key))
 
     def delete(self, connection: Connection, key: Values) -> None:
-        connection.execute(self._delete, _bound(key))
-
-    def decode(self, values: Json) -> Values:
-        return {name: from_json(column_of(self.table, name), v) for name, v in values.items()}
+        self._written(connection, self._delete, {}, _bound(key))
 
     def sums(self, row: Values, deltas: Values) -> Values:
         """What the row's columns come to after an `add`."""
@@ -85,6 +92,17 @@ class Rows:
             total = EXACT.add(held, delta) if isinstance(delta, Decimal) else held + delta
             sums[name] = checked(column, total)
         return sums
+
+    def _written(
+        self, connection: Connection, statement: Any, values: Values, key: Values
+    ) -> Values:
+        self._refuse_rounding(connection, values)
+        if any(isinstance(each, ClauseElement) for each in values.values()):
+            statement, values = statement.values(dict(values)), {}
+        row = connection.execute(statement, {**key, **values}).first()
+        if row is None:
+            raise Refusal(f"a trigger or a policy kept this change from {self.name}")
+        return dict(zip(self.table.c.keys(), row, strict=True))
 
     def _refuse_rounding(self, connection: Connection, values: Values) -> None:
         """SQLite keeps a decimal as a float, which SQLAlchemy reads back to the column's scale."""
@@ -120,14 +138,18 @@ def describe(table: Table, key: Values) -> str:
     return f"{table.fullname} row with {parts}"
 
 
-def violation(table: Table, error: DBAPIError) -> str | None:
+def refusal_for(error: DBAPIError, table: Table | None = None) -> Refusal | None:
     """What the database objected to, if it did. The driver's own words would quote other rows."""
     code = sqlstate(error) or getattr(error.orig, "sqlite_errorname", "")
+    details = getattr(error.orig, "diag", None)
+    name = table.fullname if table is not None else details and details.table_name
     if isinstance(error, IntegrityError) or code == _RAISED_BY_TRIGGER:
         kind = _CONSTRAINTS.get(code, "database")
-        return f"this change to {table.fullname} breaks a {kind} constraint"
+        return Violation(f"this change{f' to {name}' if name else ''} breaks a {kind} constraint")
+    if code == _NOT_ALLOWED and details and details.source_function == "ExecWithCheckOptions":
+        return Violation("this change breaks a row-level security policy")
     if isinstance(error, DataError):
-        return f"a value does not fit its column in {table.fullname}"
+        return Refusal(f"a value does not fit its column{f' in {name}' if name else ''}")
     return None
 
 

@@ -1,4 +1,4 @@
-"""A column's values: which are allowed, and how they go to JSON and back without loss.
+"""A column's values: which are allowed, and how they go to JSON.
 
 A value of the wrong type is a fault of the code (`DefinitionError`). One of the right type that
 does not fit may have come from the model, and is a `Refusal`.
@@ -13,7 +13,7 @@ from decimal import Decimal
 from typing import Any
 from uuid import UUID
 
-from sqlalchemy import Column, types
+from sqlalchemy import ClauseElement, Column, types
 
 from stategate.errors import DefinitionError, Refusal
 
@@ -31,35 +31,24 @@ def to_json(value: Any) -> Any:
             return value.isoformat()
         case Decimal():
             return format(value, "f")
-        case UUID():
-            return str(value)
-        case bytes():
+        case bytes() | memoryview():
             return value.hex()
-        case None | str() | int() | float() | list() | dict():
+        case float() if not math.isfinite(value):
+            return str(value)
+        case list() | tuple():
+            return [to_json(each) for each in value]
+        case dict():
+            return {str(name): to_json(each) for name, each in value.items()}
+        case None | str() | int() | float():
             return value
-    raise DefinitionError(f"a change set cannot hold a {type(value).__name__}")
-
-
-def from_json(column: Column[Any], value: Any) -> Any:
-    kind = _kind(column)
-    if not isinstance(value, str):
-        return value
-    if isinstance(kind, types.DateTime | types.Date | types.Time):
-        return kind.python_type.fromisoformat(value)
-    if isinstance(kind, types.Numeric):
-        return Decimal(value)
-    if isinstance(kind, types.Uuid) and kind.as_uuid:
-        return UUID(value)
-    if isinstance(kind, types.LargeBinary):
-        return bytes.fromhex(value)
-    return value
+    return str(value)
 
 
 def checked(column: Column[Any], value: Any) -> Any:
     """The value as the column will hold it, or an error that says why it cannot."""
-    if value is None:
-        return None
-    match kind := _kind(column):
+    if value is None or isinstance(value, ClauseElement):
+        return value
+    match kind := stored_type(column):
         case types.Boolean():
             return _typed(column, value, bool)
         case types.Integer():
@@ -86,17 +75,20 @@ def checked(column: Column[Any], value: Any) -> Any:
             return _uuid(column, kind, _typed(column, value, UUID, str))
         case types.JSON():
             return _document(column, value)
-    raise DefinitionError(f"{column} is a {type(kind).__name__}, which a change set cannot hold")
+        case types.ARRAY() if isinstance(value, str):  # the driver would take it letter by letter
+            raise DefinitionError(f"{column} takes list, not str")
+    return value  # the database judges the rest
 
 
 def is_exact_number(column: Column[Any]) -> bool:
-    kind = _kind(column)
+    kind = stored_type(column)
     return isinstance(kind, types.Integer | types.Numeric) and not isinstance(kind, types.Float)
 
 
-def _kind(column: Column[Any]) -> types.TypeEngine[Any]:
+def stored_type(column: Column[Any]) -> types.TypeEngine[Any]:
     kind = column.type
-    return kind.impl_instance if isinstance(kind, types.TypeDecorator) else kind
+    kind = kind.impl_instance if isinstance(kind, types.TypeDecorator) else kind
+    return getattr(kind, "data_type", kind)  # a DOMAIN's
 
 
 def _typed(column: Column[Any], value: Any, *allowed: type) -> Any:

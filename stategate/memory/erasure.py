@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, delete, exc, select, update
 
 from stategate.memory import keywords, writing
-from stategate.storage import Database, DatabaseUnavailable, schema
+from stategate.storage import Database, DatabaseUnavailable, migrate, schema
 
 _TABLES = (schema.memory_vectors, schema.memory_keys, schema.memory)
 
@@ -63,7 +63,9 @@ def _scrub(database: Database) -> None:
     with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         if not database.is_sqlite:
             names = [table.name for table in (*_TABLES, schema.journal, schema.runs)]
-            connection.exec_driver_sql(f"VACUUM stategate_memory_words, {', '.join(names)}")
+            home = database.read(migrate.home)  # outside a transaction, it is on no search path
+            tables = (f"{home}.{name}" for name in ("stategate_memory_words", *names))
+            connection.exec_driver_sql(f"VACUUM {', '.join(tables)}")
             return
         connection.exec_driver_sql("VACUUM")
         if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():

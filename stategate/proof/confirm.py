@@ -19,13 +19,13 @@ from stategate.gate.people import Sender, hear, request
 from stategate.gate.promises import broken_promises
 from stategate.gate.rules import Rules
 from stategate.gate.values import UserWords, fields_marked, leaves
+from stategate.gate.way import as_then
 from stategate.proof.decisions import Theory
 from stategate.proof.examples import Example, NoExample
 from stategate.proof.symbols import USUAL_TIME, Record
 from stategate.proof.worlds import Step, World
 
 _RESUMED = Budget(hops=10**9, tokens=10**9)  # a person can raise any limit
-_DRIFTED = e.Drifted(reason="a row has changed")
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,7 @@ class _Driver:
         try:
             for _ in range(30 * (len(self.plan) + 1)):
                 self._wait_for_step()
+                self._read_again()
                 self._meet(advance(self.rules, self.run))
         except _Astray:
             return  # what has happened up to here is judged as it is
@@ -100,9 +101,6 @@ class _Driver:
                 self._propose(need)
             case needs.Look():
                 self._look(need)
-            case needs.Perform() if head == "early drift":
-                self.plan.popleft()
-                self._record(_DRIFTED)
             case needs.Perform():
                 result = self.results[id(need.call)]
                 value = self._valid(result) if result else None
@@ -140,6 +138,16 @@ class _Driver:
         if isinstance(head, Step) and head.decision.wait is not None and not is_busy:
             self._wait(self.example.time(head.decision.scope))
 
+    def _read_again(self) -> None:
+        """Also the facts that only the promise names, which no guard will ask for."""
+        if not self.run.recheck or self.run.running or self.run.looked:
+            return
+        facts = as_then(self.run, self.run.way[self.run.recheck[0]]).facts
+        for kind, record in self._step().decision.looks.items():
+            if isinstance(kind, type) and (source := facts[kind.__name__].source):
+                read: Json = {"tool": source.tool, "arguments": source.arguments}
+                self._record(e.Looked(**read, result=self._valid(record)))
+
     def _wait(self, until: datetime) -> None:
         self.run = replace(self.run, now=max(self.run.now, until))
 
@@ -172,14 +180,17 @@ class _Driver:
 
         record = next((each for key, each in decision.looks.items() if is_wanted(key)), None)
         result = self._valid(record) if record and self.example.has(record) else None
+        known = self.run.facts.get(need.tool.result.__name__) if need.tool.result else None
+        if record is None and known:  # the path has it that nothing has changed
+            result = known.value
         refusal = "" if result is not None else "there is none"
         name, arguments = need.tool.name, need.arguments
         self._record(e.Looked(tool=name, arguments=arguments, result=result, refusal=refusal))
 
     def _transact(self, need: needs.Transact) -> None:
         move = self.plan.popleft() if self.plan else "commit"
-        if move == "drift":
-            self._record(_DRIFTED)
+        if move == "recheck":  # where nothing has changed, each check gives what it gave
+            self._record(e.Rechecking())
         elif move == "escalate" and (soft := [each for each in need.limits if not each.hard]):
             name = soft[0].name
             self._record(escalate(self.rules, self.run, name, f"the limit {name} is reached"))
@@ -191,14 +202,13 @@ class _Driver:
             raise _Astray
 
     def _answer(self, move: str, wait: needs.Wait) -> None:
-        if move != "drift":  # a drift shows when the approved commit is tried
-            self.plan.popleft()
+        self.plan.popleft()
         asked = self.run.request.asked if self.run.request else None
         if asked is None or wait.until is None:
             raise _Astray
         if move == "expire":
             self._wait(wait.until)
-        elif move in ("approve", "drift"):
+        elif move == "approve":
             for number in range(asked.approvers):
                 self._hear(signals.Approve(by=f"person {number + 1}", request=asked.id), asked)
         elif move == "reject":

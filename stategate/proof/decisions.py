@@ -58,7 +58,7 @@ class Theory:
             name: self.solver.scope(name).record("", fact) for name, fact in rules.facts.items()
         }
         self.may_doubt = any(each.may_ask for each in rules.signatures)
-        self.readable = self._results("read")
+        self.readable = frozenset(n for n in self._results("read") if not rules.facts[n].read_once)
         self.restaged = self._results("write")
 
     def _results(self, kind: str) -> frozenset[str]:
@@ -85,24 +85,28 @@ class Decision:
     facts: Mapping[str, Record]
     readable: frozenset[str]  # the facts that the gate would read again
     is_exact: bool
-    earlier: Record | None = None  # the call that is checked again
+    earlier: "Decision | None" = None  # the one that is made again
     looks: dict[Any, Record] = field(default_factory=dict)
     wait: timedelta | None = None  # set if the time matters: how long facts take to expire
     _claims: tuple[Claim, ...] | None = None
 
     @property
     def call(self) -> Record | None:
-        return self.earlier or self._call_of(self.edge)
+        return self.earlier.call if self.earlier else self._call_of(self.edge)
 
     def claims(self) -> tuple[Claim, ...]:
         """What holds if the gate takes this transition."""
         if self._claims is None:
-            passed = [self.verdict(guard, self.call) for guard in self.edge.guards]
-            found = [self._claim(each.yes, each.scopes) for each in passed]
+            found = [*self.guarded()]
             if not self.earlier:
                 found += [*self.arguments(), *self._rivals_decline()]
             self._claims = tuple(found)
         return self._claims
+
+    def guarded(self) -> tuple[Claim, ...]:
+        """Those of the claims that its guards make."""
+        passed = (self.verdict(guard, self.call) for guard in self.edge.guards)
+        return tuple(self._claim(each.yes, each.scopes) for each in passed)
 
     def fails(self, conditions: Sequence[Guard]) -> Claim:
         """Not all of a promise's conditions hold. With none, there is no way to meet them."""
@@ -192,32 +196,30 @@ class Decision:
     def _source(self, parameter: Parameter, call: Record | None, is_promise: bool) -> "_Source":
         if parameter.source == "call":
             return _Source(call)
-        if parameter.source == "now":
+        if parameter.source in ("now", "proposed"):
             self.wait = self.wait or timedelta(0)
-            return _Source(self.scope.now)
+            if parameter.source == "now":
+                return _Source(self.scope.now)
+            return _Source(
+                (self.earlier or self).scope.now if self.is_exact else self.scope.proposed
+            )
         if parameter.source == "words":
             return _Source(self.scope.record("said", _Said).field("words"))
         key, kind = _key(parameter), parameter.type
         is_read = not is_promise or key in self._read_by_gate()
         recorded = None if parameter.fetched else self.facts.get(kind.__name__)
-        parameters = [each for guard in self.edge.guards for each in guard.parameters]
-        optional = [
-            each.optional for each in parameters if each.source == "fact" and each.type is kind
-        ]
-        may_hide = self.by == "recheck" and recorded and optional and all(optional)
-        shown = self.scope.record(f"{key} shown", Fact) if may_hide else None
         if recorded and recorded.model is parameter.type:
             is_readable = kind.__name__ in self.readable
             if kind.ttl is not None and (is_readable or not self.is_exact):
                 self.wait = max(self.wait or kind.ttl, kind.ttl)
-            elif not (is_readable and is_read and self.by in ("person", "recheck")):
-                return _Source(recorded, shown=shown)
+            elif not (is_readable and is_read and self.by == "person"):
+                return _Source(recorded)
         look = self.scope.record(f"{key}{'' if is_read else ' unread'}", kind)
         if is_read:
             self.looks[key] = look
         bound = signature_of(parameter.fetched.read).bound if parameter.fetched else {}
         needs = tuple(filter(None, (self.facts.get(b.fact.__name__) for b in bound.values())))
-        return _Source(look, recorded, needs, is_read, shown)
+        return _Source(look, recorded, needs, is_read)
 
     def _read_by_gate(self) -> Iterator[Any]:
         for guard in self.edge.guards:
@@ -230,17 +232,18 @@ class Decision:
         needed, scopes = [], set()
         for parameter, source in zip(guard.parameters, sources, strict=True):
             arguments[parameter.name] = source.value
-            parts = (source.value, source.recorded, source.shown, *source.needs)
+            parts = (source.value, source.recorded, *source.needs)
             records = [each for each in parts if isinstance(each, Record)]
             scopes |= {each.scope for each in records} or {self.scope}
-            if parameter.source in ("call", "now", "words"):
+            if parameter.source == "proposed" and self.earlier:
+                scopes.add(self.earlier.scope)
+            if parameter.source in ("call", "now", "proposed", "words"):
                 continue
             is_had = all_of(each.present for each in records)
             if self.is_exact and not source.is_read:
                 is_had = FALSE
             elif parameter.optional:
-                known = [each.present for each in (source.recorded, source.shown) if each]
-                is_none = no(all_of(known) if source.recorded else is_had)
+                is_none = no(source.recorded.present if source.recorded else is_had)
                 options = [(is_none, Const(None)), (no(is_none), source.value)]
                 arguments[parameter.name] = choice(options)
                 is_had = any_of([is_had, is_none]) if source.is_read else is_had
@@ -264,7 +267,6 @@ class _Source:
     recorded: Record | None = None  # the fact of which it is a new reading
     needs: tuple[Record, ...] = ()  # the facts that fill in the arguments of its read
     is_read: bool = True  # false if only a promise asks for it, so that the gate may not have it
-    shown: Record | None = None  # a recheck hides a fact that the first decision did not have
 
 
 def _key(parameter: Parameter) -> Any:

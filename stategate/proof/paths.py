@@ -10,16 +10,19 @@ from dataclasses import replace
 from datetime import timedelta
 
 from stategate.gate.graph import Approval, Commit, Confirmation
+from stategate.gate.guards import Guard
 from stategate.gate.promises import covers
 from stategate.gate.rules import ESCALATE, Edge, fact_of
 from stategate.gate.tools import Signature
+from stategate.proof import rechecks
 from stategate.proof.decisions import By, Decision, Theory
+from stategate.proof.lasting import Lasting
 from stategate.proof.monitors import Final, Monitor
 from stategate.proof.operators import equal
 from stategate.proof.solver import Claim, Claims
 from stategate.proof.symbols import Record, Scope
 from stategate.proof.terms import MICROSECOND, Evaluation, all_of, no
-from stategate.proof.worlds import Drift, Move, Step, Suspect, World
+from stategate.proof.worlds import Move, Step, Suspect, World
 
 
 class Paths:
@@ -27,6 +30,7 @@ class Paths:
         self.theory, self.monitor, self.is_exact, self.people = theory, monitor, is_exact, people
         self.rules, self.solver = theory.rules, theory.solver
         self.taken: set[Edge] = set()
+        self.lasting = Lasting(theory) if monitor.conditions and not is_exact else None
 
     def start(self) -> World:
         theory, given = self.theory, self.rules.input.__name__
@@ -39,22 +43,22 @@ class Paths:
         if isinstance(node.state, Approval):
             yield from self._answers(world, node.state) if self.people else ()
             return
-        if world.is_staged and not self.is_exact and any(map(_may_meet_drift, node.edges)):
-            yield from self._drift(world)  # also on the way to a call that is then denied
         for edge in node.edges:
             if edge.by != "gate":
                 for called in self._call(world, edge, edge.by):
                     yield from self._go_on(called, edge)
 
-    def decision(self, world: World, edge: Edge, by: By, earlier: Record | None = None) -> Decision:
+    def decision(self, world: World, edge: Edge, by: By) -> Decision:
         # Later calls take other names than the suspect's, or what is known of it would be lost.
         when = len(world.steps) if self.is_exact else "later" if world.suspect else "first"
         scope = self.solver.scope(f"{edge.source} {edge.tool and edge.tool.name} {by} {when}")
         readable = world.readable if self.is_exact else self.theory.readable
-        given = (self.theory, edge, by, scope, world.facts, readable, self.is_exact, earlier)
+        if by == "person" and self.monitor.conditions:  # an edit is judged by the commit's check
+            readable = frozenset(n for n in readable if self.rules.facts[n].ttl is not None)
+        given = (self.theory, edge, by, scope, world.facts, readable, self.is_exact)
         if self.is_exact:
             return Decision(*given)
-        return self.theory.decisions.setdefault((edge, scope, earlier), Decision(*given))
+        return self.theory.decisions.setdefault((edge, scope, readable), Decision(*given))
 
     def _call(self, world: World, edge: Edge, by: By) -> Iterator[World]:
         """The gate allows the call, and its body runs."""
@@ -68,16 +72,19 @@ class Paths:
         if tool is None or suspect or tool not in self.monitor.conditions:
             return
         conditions = self.monitor.conditions[tool]
-        for is_bad in (True, False) if conditions else (True,):
+        for is_bad in (True, False) if conditions and self.is_exact else (True,):
             more = [decision.fails(conditions)] if is_bad else []
             if (allowed := self._decided(world, decision, more)) and decision.call:
-                suspect = Suspect(edge, decision.call, is_bad)
+                suspect = Suspect(edge, decision.call, is_bad, self._sure(decision))
                 yield self._done(replace(allowed, suspect=suspect), decision)
 
     def _decided(
         self, world: World, decision: Decision, more: Iterable[Claim] = ()
     ) -> World | None:
-        claims = [*decision.claims(), *more]
+        world, claims = (
+            self.lasting.decided(world, decision) if self.lasting else (world, [*decision.claims()])
+        )
+        claims += more
         if not self.is_exact:
             world = replace(world, claims=_without(world.claims, decision.scope))
         elif decision.wait is not None:
@@ -94,17 +101,19 @@ class Paths:
         return replace(world, claims=world.claims.union(claims))
 
     def _done(self, world: World, decision: Decision) -> World:
-        tool, result = decision.edge.tool, None
+        tool, result, readable = decision.edge.tool, None, world.readable
         if tool and (fact := fact_of(tool)):
             world = self._learn(world, tool, fact.__name__, decision)
             result = world.facts[fact.__name__]
         if self.is_exact:
-            world = replace(world, steps=(*world.steps, Step(decision, result)))
-        if tool is None or decision.by == "recheck":
+            step = Step(decision, result, readable)
+            world = replace(
+                world, steps=(*world.steps, step), way=rechecks.extended(world.way, step)
+            )
+        if tool is None:
             return world
         if tool.kind in ("write", "effect"):
-            staged = (*world.staged, decision) if self.is_exact else ()
-            world = replace(world, is_staged=True, staged=staged)
+            world = replace(world, is_staged=True, was_staged=world.is_staged)
         mark = self.monitor.happened(world.mark, tool)
         return replace(world, mark=mark, length=world.length + 1)
 
@@ -113,7 +122,8 @@ class Paths:
         if self.is_exact:
             result = decision.scope.record("result", record.model)
             record = call if call and tool.kind == "answer" else result
-            readable = world.readable | {name} if tool.kind == "read" else world.readable - {name}
+            is_readable = tool.kind == "read" and name in self.theory.readable
+            readable = world.readable | {name} if is_readable else world.readable - {name}
             world = replace(world, facts={**world.facts, name: record}, readable=readable)
             return replace(world, claims=world.claims | {self.theory.known(record)})
         claims = _without(world.claims, record.scope) | {self.theory.known(record)}
@@ -137,14 +147,6 @@ class Paths:
         is_editable = edge.by == "model" and edge.tool and edge.tool.kind != "read"
         world = replace(world, editable=edge if is_editable else None)
         yield from self._move(world, edge)
-        target = self.rules.nodes[edge.target].state
-        if world.is_staged and isinstance(target, Commit):
-            for drifted in self._drift(world):
-                # A branch that led to the commit is chosen again.
-                yield from self._move(drifted, edge) if edge.tool else [drifted]
-        elif world.is_staged and _has_body(edge) and not isinstance(target, Approval):
-            for drifted in self._drift(world, "early drift"):
-                yield from self._move(drifted, edge)
 
     def _move(self, world: World, edge: Edge) -> Iterator[World]:
         source, target = (self.rules.nodes[name] for name in (edge.source, edge.target))
@@ -154,12 +156,11 @@ class Paths:
             return
         sure = [self._sure(each) for each in world.staged]
         if world.suspect and not self.is_exact:
-            sure.append(
-                self._sure(self.decision(world, world.suspect.edge, "recheck", world.suspect.call))
-            )
+            sure.append(world.suspect.is_sure)
         is_asked = isinstance(source.state, Approval)
         if unstopped := self._assuming(world, [] if is_asked else sure):
-            yield self._commit(unstopped, edge)
+            for each in (unstopped, *(self._changed(unstopped) if self.is_exact else ())):
+                yield self._commit(each, edge)
         limited = [limit.tool for limit in target.state.limits if not limit.hard]
         may_ask = self.people and (limited or self.theory.may_doubt)
         if may_ask and (escalate := source.edge(ESCALATE)):
@@ -183,13 +184,15 @@ class Paths:
         is_excused = isinstance(source, Approval) and self.monitor.excuses(by_user=by_user)
         is_broken = world.suspect and world.suspect.is_bad and not is_excused
         mark = Final.BROKEN if is_broken else self.monitor.happened(world.mark, None)
-        world = _cleared(self._noted(world, "commit"), mark)
+        world = self._cleared(self._noted(world, "commit"), mark, is_committed=True)
         return world if isinstance(mark, Final) else self._enter(world, edge.target)
 
     def _enter(self, world: World, state: str) -> World:
+        world = self.lasting.entered(world, state) if self.lasting else world
         return replace(
             world,
             state=state,
+            way=world.way if state == world.state else rechecks.entered(world.way, state),
             mark=self.monitor.happened(world.mark, state),
             visited=world.visited if state == world.state else frozenset(),
             editable=world.editable
@@ -205,10 +208,9 @@ class Paths:
                 answered = self._noted(world, edge.event, 1)  # type: ignore[arg-type]
                 if edge.event == "expire" and self.is_exact:
                     answered = replace(answered, waited=world.waited + state.expires)
-                yield from self._move(_cleared(answered, self.monitor.dropped(world.mark)), edge)
+                mark = self.monitor.dropped(world.mark)
+                yield from self._move(self._cleared(answered, mark, is_committed=False), edge)
         yield from self._edits(world)
-        if world.is_staged:
-            yield from self._drift(world)
 
     def _edits(self, world: World) -> Iterator[World]:
         last, approve = world.editable, self.rules.nodes[world.state].edge("approve")
@@ -219,77 +221,63 @@ class Paths:
             if world.suspect and world.suspect.is_last:
                 return  # the call is gone, and the path that did not follow it goes on
             mark = self.monitor.dropped(world.mark, last.tool)
-            world = replace(world, mark=mark, staged=world.staged[:-1])
+            world = replace(world, mark=mark, is_staged=world.was_staged)
+        if world.way and world.way[-1].decision.edge is last:
+            world = replace(world, way=world.way[:-1])
+        world = (
+            self.lasting.withdrawn(world, last.source) if self.lasting else self._restaged(world)
+        )
         for edge in self.rules.nodes[last.source].edges:
             is_alike = edge.by == "model" and edge.tool and edge.tool.kind == last.tool.kind
             if is_alike and edge.target in (world.state, approve.target):
                 yield from (replace(w, editable=edge) for w in self._call(world, edge, "person"))
 
-    def _drift(self, world: World, move: Drift = "drift") -> Iterator[World]:
-        """The staged calls pass their guards again, and their bodies run again."""
+    def _changed(self, world: World) -> Iterator[World]:
+        """On an exact path: all on the way passes its guards again, on other facts."""
         suspect = world.suspect if world.suspect and not world.suspect.is_bad else None
-        if not (suspect or self.theory.restaged):
-            return
-        world = self._noted(world, move, 1)
-        if self.is_exact:
-            for turns_bad in (False, True) if suspect else (False,):
-                yield from self._recheck_all(world, suspect if turns_bad else None)
-            return
-        yield (world := self._restaged(world))
-        for edge in self.theory.rivals(suspect.edge) if suspect else ():
-            if suspect and (edge.event, edge.tool) == (suspect.edge.event, suspect.edge.tool):
-                decision = self.decision(world, edge, "recheck", suspect.call)
-                if turned := self._turned_bad(world, decision, suspect):
-                    yield self._restaged(turned)
+        if suspect and suspect.edge.tool:
+            turned = self._rechecked(world, self.monitor.conditions[suspect.edge.tool])
+            yield from [replace(turned, suspect=replace(suspect, is_bad=True))] if turned else ()
+        elif self.theory.restaged:
+            yield from filter(None, [self._rechecked(world, [])])
 
-    def _recheck_all(self, world: World, suspect: Suspect | None) -> Iterator[World]:
-        for earlier in world.staged:
-            decision = self.decision(world, earlier.edge, "recheck", earlier.call)
-            if suspect and suspect.call is earlier.call:
-                passed = self._turned_bad(world, decision, suspect)
-            else:
-                passed = self._decided(world, decision)
-            if passed is None:
-                return
-            world = self._done(passed, decision)
-        yield world
-
-    def _turned_bad(self, world: World, decision: Decision, suspect: Suspect) -> World | None:
-        fails = [
-            decision.fails(c) for t, c in self.monitor.conditions.items() if t is suspect.edge.tool
-        ]
-        passed = self._decided(world, decision, fails)
-        return passed and replace(passed, suspect=replace(suspect, is_bad=True))
+    def _rechecked(self, before: World, conditions: list[Guard]) -> World | None:
+        world = self._noted(before, "recheck", 1)
+        for first, again in rechecks.checks_again(self.theory, before, conditions):
+            decision = again.decision
+            more = [
+                self.theory.known(each) for each in (*decision.looks.values(), again.result) if each
+            ]
+            if conditions and before.suspect and before.suspect.call is decision.call:
+                more.append(decision.fails(conditions))
+            if (passed := self._decided(world, decision, more)) is None:
+                return None
+            facts = {
+                n: again.result if again.result and each is first.result else each
+                for n, each in passed.facts.items()
+            }
+            world = replace(passed, facts=facts, steps=(*passed.steps, again))
+        return world
 
     def _restaged(self, world: World) -> World:
-        """Any write's result may have changed, but not whether it is known."""
+        """On a loose path: any write's result may have changed, but not whether it is known."""
         claims = world.claims
-        for record in (world.facts[name] for name in self.theory.restaged):
+        for record in (world.facts[name] for name in self.theory.restaged if not self.is_exact):
             either = {self.theory.known(record, is_known=each) for each in (True, False)}
             claims = _without(claims, record.scope) | (claims & either)
         return replace(world, claims=claims)
+
+    def _cleared(self, world: World, mark: Hashable, *, is_committed: bool) -> World:
+        world = self._restaged(world) if world.is_staged else world
+        if self.lasting:
+            world = (self.lasting.committed if is_committed else self.lasting.unstaged)(world)
+        way = () if is_committed else rechecks.unstaged(world.way)
+        return replace(world, mark=mark, is_staged=False, way=way, suspect=None)
 
     def _noted(self, world: World, move: Move, length: int = 0) -> World:
         steps = (*world.steps, move) if self.is_exact else ()
         return replace(world, steps=steps, length=world.length + length)
 
 
-def _has_body(edge: Edge) -> bool:
-    """A body runs on top of what is staged, and so finds out if that no longer applies."""
-    return edge.tool is not None and edge.tool.kind in ("read", "write")
-
-
-def _may_meet_drift(edge: Edge) -> bool:
-    parameters = [each for guard in edge.guards for each in guard.parameters]
-    facts = [each.type for each in parameters if each.source == "fact"]
-    facts += [each.fact for each in edge.tool.bound.values()] if edge.tool else []
-    is_read_afresh = any(p.fetched for p in parameters) or any(f.ttl is not None for f in facts)
-    return is_read_afresh or _has_body(edge)
-
-
 def _without(claims: Claims, scope: Scope) -> Claims:
     return frozenset(each for each in claims if scope not in each.scopes)
-
-
-def _cleared(world: World, mark: Hashable) -> World:
-    return replace(world, mark=mark, is_staged=False, staged=(), suspect=None)

@@ -12,6 +12,7 @@ _WHO = {"model": "", "code": "code: ", "person": "a person edits: ", "recheck": 
 
 
 def tell(rules: Rules, entries: Iterable[tuple[e.Event, datetime]]) -> Iterator[str]:
+    is_later = False
     for event, at in entries:
         match event:
             case e.Started():
@@ -24,7 +25,12 @@ def tell(rules: Rules, entries: Iterable[tuple[e.Event, datetime]]) -> Iterator[
                 yield f"  returns {_fields(event.result)}"
             case e.Looked():
                 found = "nothing" if event.result is None else _fields(event.result)
-                yield f"the gate reads {_call(event.tool, event.arguments)}: {found}"
+                read = _call(event.tool, event.arguments)
+                yield (
+                    f"by the commit, {read} gives {found}"
+                    if is_later
+                    else f"the gate reads {read}: {found}"
+                )
             case e.Moved() if event.source != event.target:
                 yield f"  -> {event.target}"
             case e.Proposed() if not event.calls:
@@ -33,9 +39,10 @@ def tell(rules: Rules, entries: Iterable[tuple[e.Event, datetime]]) -> Iterator[
                 yield f"{event.event}: {event.reason}"
             case e.Doubted():
                 yield f"no commit: {event.reason}"
-            case e.Drifted():
-                yield f"staging again: {event.reason}"
+            case e.Rechecking():
+                is_later = True
             case e.Committed():
+                is_later = False
                 yield "commit"
 
 
@@ -54,5 +61,7 @@ def _shown(value: object) -> str:
 
 def _when(rules: Rules, event: e.Allowed, at: datetime) -> str:
     guards = (guard for edge in rules.nodes[event.state].edges for guard in edge.guards)
-    is_timed = any(each.source == "now" for guard in guards for each in guard.parameters)
+    is_timed = any(
+        each.source in ("now", "proposed") for guard in guards for each in guard.parameters
+    )
     return f" at {at:%Y-%m-%d %H:%M:%S}" if is_timed else ""

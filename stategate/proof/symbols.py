@@ -6,6 +6,7 @@ from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from enum import Enum, Flag
 from fractions import Fraction
+from functools import cached_property
 from math import ceil, floor
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
@@ -77,6 +78,18 @@ class Scope:
             self._now = Term(datetime, variable, is_utc=True)
             self.note(Leaf("now", self._now, variable, {}, _ticks(USUAL_TIME)))
         return self._now
+
+    @cached_property
+    def proposed(self) -> Term:
+        """A time no later than `now`."""
+        variable = z3.Int(f"{self.name}/proposed")
+        first, now = _ticks(USUAL_TIME.replace(year=1970)), self.now.formula
+        self.bounds += [variable >= first, variable <= now]
+        return self.note(
+            Leaf(
+                "proposed", Term(datetime, variable, is_utc=True), variable, {}, _ticks(USUAL_TIME)
+            )
+        )
 
     def note(self, leaf: Leaf) -> Term:
         self.leaves[leaf.value.formula.get_id()] = leaf

@@ -7,11 +7,10 @@ from typing import Literal
 
 from stategate.gate.rules import Edge
 from stategate.proof.decisions import Decision
-from stategate.proof.solver import Claims
+from stategate.proof.solver import Claim, Claims
 from stategate.proof.symbols import Record, Scope
 
-Drift = Literal["drift", "early drift"]  # at the commit or a request, or as a body runs
-Move = Literal["approve", "reject", "expire", "revise", "edit", "escalate", "commit"] | Drift
+Move = Literal["approve", "reject", "expire", "revise", "edit", "escalate", "recheck", "commit"]
 
 
 @dataclass(frozen=True)
@@ -20,6 +19,12 @@ class Step:
 
     decision: Decision
     result: Record | None
+    readable: frozenset[str] = frozenset()  # the facts that it had from reads
+
+    @property
+    def is_staged(self) -> bool:
+        tool = self.decision.edge.tool
+        return tool is not None and tool.kind in ("write", "effect")
 
 
 @dataclass(frozen=True)
@@ -28,7 +33,8 @@ class Suspect:
 
     edge: Edge
     call: Record
-    is_bad: bool  # if not, a check after a drift may yet make it so
+    is_bad: bool  # if not, the commit's check may yet make it so
+    is_sure: Claim  # no doubt of the model's sends it to a person
     is_last: bool = True
 
 
@@ -40,18 +46,24 @@ class World:
     facts: Mapping[str, Record]
     visited: frozenset[str] = frozenset()
     is_staged: bool = False
+    was_staged: bool = False  # before the last call
     suspect: Suspect | None = None
     editable: Edge | None = None  # the last call, while an Approval waits
     length: int = 0  # in calls and answers
 
     # Kept only on an exact path.
     steps: tuple[Step | Move, ...] = ()
-    staged: tuple[Decision, ...] = ()
+    way: tuple[Step, ...] = ()
     readable: frozenset[str] = frozenset()
     clock: Scope | None = None  # of the last decision whose time matters
     waited: timedelta = timedelta(0)  # since then, at the least
 
     @property
+    def staged(self) -> list[Decision]:
+        return [each.decision for each in self.way if each.is_staged]
+
+    @property
     def key(self) -> Hashable:
         """All that the way on depends on, but for the claims."""
-        return self.state, self.mark, self.visited, self.is_staged, self.suspect, self.editable
+        staged = self.is_staged, bool(self.editable and self.was_staged)
+        return self.state, self.mark, self.visited, staged, self.suspect, self.editable

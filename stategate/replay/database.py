@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from functools import lru_cache
 from pathlib import Path
 
-from sqlalchemy import Connection, Engine, create_engine
+from sqlalchemy import Engine, create_engine
 from sqlalchemy.exc import DBAPIError
 
 from stategate.engine.toolbox import Toolbox, body_for
@@ -16,18 +16,21 @@ from stategate.gate.events import Looked
 from stategate.gate.needs import Look
 from stategate.gate.parsing import canonical, clip
 from stategate.gate.tools import Signature
-from stategate.ledger import Db
-from stategate.storage.engines import parse_url, postgresql_engine
+from stategate.ledger import Handles, is_handle
+from stategate.storage.engines import FIND_OWN_TABLES, parse_url, postgresql_engine
+from stategate.storage.lent import Lent
 
 _CACHED = 4096  # answers; a query costs more than a decision
 
 
 @contextmanager
-def read_only(url: str) -> Iterator[Connection]:
+def read_only(url: str) -> Iterator[Lent]:
     """Unlike `Database`, this neither creates a missing file nor changes its journal mode."""
     engine = _engine(url)
     try:
-        with engine.connect() as connection:
+        with Lent(engine) as connection:
+            if connection.dialect.name == "postgresql":
+                connection.exec_driver_sql(FIND_OWN_TABLES)
             yield connection
     except DBAPIError as error:
         name = engine.url.set(query={}).render_as_string(hide_password=True)
@@ -46,9 +49,9 @@ def _engine(url: str) -> Engine:
 
 
 class ReadBodies:
-    """Answers the gate's reads with the agent's own bodies, if they need nothing but a `Db`."""
+    """Answers the gate's reads with the agent's own bodies, if they need only the database."""
 
-    def __init__(self, tools: Toolbox, connection: Connection) -> None:
+    def __init__(self, tools: Toolbox, connection: Lent) -> None:
         self._tools, self._connection = tools, connection
         self._cached = lru_cache(_CACHED)(self._read)
 
@@ -57,13 +60,15 @@ class ReadBodies:
 
     def _read(self, tool: Signature, arguments: str) -> Looked | None:
         body = body_for(self._tools.bodies, tool.tool)
-        if body is None or list(body.parameters.values())[1:] != [Db]:
+        kinds = list(body.parameters.values())[1:] if body else []
+        # A hook needs the run, and without it a tenant's rows would look as if they were gone.
+        if body is None or self._tools.begin or not (kinds and all(map(is_handle, kinds))):
             return None
         given = json.loads(arguments)
         try:
-            fact = body.function(tool.tool.model_validate(given), Db(self._connection))
+            call = tool.tool.model_validate(given)
+            fact = Handles(self._connection).lend(lambda h: body.function(call, *map(h.of, kinds)))
         except Refusal as refusal:
-            self._connection.rollback()  # PostgreSQL takes nothing more after a failed query
             return Looked(tool=tool.name, arguments=given, refusal=clip(str(refusal), 500))
         if type(fact) is not tool.result:
             raise DefinitionError(f"{body.place}: {tool.name} returned {type(fact).__name__}")

@@ -80,7 +80,9 @@ def _recorded(
     """The verdict of the time, and the state to which the decision's own transition led."""
     if isinstance(event, e.Denied):
         return "deny", None
-    events = (each.event for each in later)
+    if event.by == "recheck":  # it takes no transition
+        return "ask" if event.doubts else "allow", None
+    events = (each.event for each in later if getattr(each.event, "by", None) != "recheck")
     following = list(takewhile(lambda each: not isinstance(each, e.Allowed | e.Denied), events))
     moved = next((each for each in following if isinstance(each, e.Moved)), None)
     target = moved.target if moved and moved.event == event.event else None
@@ -120,7 +122,7 @@ def _decide(rules: Rules, run: Run, event: e.Allowed | e.Denied) -> Decision:
     if event.by == "code":
         return decide_code_step(rules, run)
     if event.by == "recheck":
-        return decide_again(rules, run, run.running or run.recheck[0])
+        return decide_again(rules, run)
     if event.by == "person" and run.last and run.last.tool in rules.tools:
         free = rules.tools[str(run.last.tool)].free
         edits = {name: value for name, value in (event.arguments or {}).items() if name in free}

@@ -11,19 +11,20 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NamedTuple, Self, TypeVar
 
-from sqlalchemy import URL, Connection, Engine, MetaData, exc
+from sqlalchemy import URL, Connection, Engine, MetaData, Table, exc
 
-from stategate.errors import StategateError
-from stategate.storage import engines, migrate
+from stategate.errors import SetupError, StategateError
+from stategate.storage import engines, migrate, rights
 from stategate.storage.errors import (
     LOST_RACE,
-    UNIQUE_VIOLATION,
     Broken,
     DatabaseUnavailable,
+    Overtaken,
     is_outage,
     sqlstate,
 )
 from stategate.storage.groups import Groups
+from stategate.storage.lent import Lent
 
 T = TypeVar("T")
 
@@ -39,8 +40,7 @@ class _Mode(NamedTuple):
 
 _READ = _Mode("REPEATABLE READ READ ONLY", writes=False, commits=False)
 _WRITE = _Mode("READ COMMITTED", writes=True, commits=True)
-_SERIALIZABLE = _Mode("SERIALIZABLE", writes=True, commits=True)
-_REHEARSE = _Mode("REPEATABLE READ", writes=True, commits=False)
+_REHEARSE = _Mode("READ COMMITTED", writes=True, commits=False)
 
 
 class Database:
@@ -84,46 +84,75 @@ class Database:
         self._reader.dispose()
         self.engine.dispose()
 
+    @property
+    def exists(self) -> bool:
+        """Unlike a transaction, asking this does not create SQLite's file."""
+        return not self.is_sqlite or os.path.isfile(self.engine.url.database or "")
+
+    def missing(self, *user_metadata: MetaData) -> list[Table]:
+        if not self.exists:
+            return [table for each in user_metadata for table in each.tables.values()]
+        return self.read(lambda connection: migrate.missing(connection, user_metadata))
+
     def migrate(self, *user_metadata: MetaData) -> None:
         """Bring Stategate's tables up to date, and create those of the user's that are missing."""
-        if not self.read(lambda connection: migrate.is_current(connection, user_metadata)):
-            self.write(lambda connection: migrate.upgrade(connection, user_metadata))
+        with self.setting_up():
+            if not self.read(lambda connection: migrate.is_current(connection, user_metadata)):
+                self.write(lambda connection: migrate.upgrade(connection, user_metadata))
 
-    def read(self, fn: Callable[[Connection], T]) -> T:
+    def move_in(self, *user_metadata: MetaData) -> None:
+        """What a worker does first. It creates no table of the user's, and needs no DDL rights."""
+        with self.setting_up():
+            if missing := self.missing(*user_metadata):
+                raise migrate.lacking(self._name, missing)
+            self.migrate()
+            self.read(rights.require_own)
+
+    @contextmanager
+    def setting_up(self) -> Iterator[None]:
+        """Turns a lack of rights into the message that says who can mend it."""
+        try:
+            yield
+        except exc.DBAPIError as error:
+            if sqlstate(error) != rights.NOT_ALLOWED:
+                raise
+            cause = str(error.orig).partition("\n")[0]
+            raise SetupError(f"cannot set up {self._name}: {cause}. {rights.FIX}") from None
+
+    def read(self, fn: Callable[[Lent], T]) -> T:
         """See one consistent state, and change nothing."""
         return self._run(fn, _READ)
 
-    def write(self, fn: Callable[[Connection], T]) -> T:
+    def write(self, fn: Callable[[Lent], T]) -> T:
         """Commit. On PostgreSQL, each statement sees what others have committed by then."""
         if self.is_sqlite:
             return self._groups.write(fn, lambda writes: self._run(writes, _WRITE))
         return self._run(fn, _WRITE)
 
-    def serializable(self, fn: Callable[[Connection], T]) -> T:
-        """Commit as if no other serializable transaction ran at the same time."""
-        return self._run(fn, _SERIALIZABLE)
+    def transact(self, fn: Callable[[Lent], T]) -> T:
+        """Commit in a transaction of its own, which users' code may take part in."""
+        return self._run(fn, _WRITE)
 
-    def rehearse(self, fn: Callable[[Connection], T]) -> T:
+    def rehearse(self, fn: Callable[[Lent], T]) -> T:
         """Write, and always roll back."""
         return self._run(fn, _REHEARSE)
 
-    def _run(self, fn: Callable[[Connection], T], mode: _Mode) -> T:
+    def _run(self, fn: Callable[[Lent], T], mode: _Mode) -> T:
         for attempt in range(_ATTEMPTS):
             try:
                 return self._attempt(fn, mode)
+            except Overtaken as error:
+                cause = str(error)
             except Exception as error:
+                cause = " ".join(str(getattr(error, "orig", error)).split())
                 if is_outage(error) or isinstance(error, exc.TimeoutError):
-                    cause = " ".join(str(getattr(error, "orig", error)).split())
                     raise self._unavailable(cause) from error
-                state = sqlstate(error)
-                # A taken key may be a twin's commit that this snapshot could not see: look again.
-                maybe_twin = mode is _SERIALIZABLE and state == UNIQUE_VIOLATION and attempt < 2
-                if state not in LOST_RACE and not maybe_twin:
+                if sqlstate(error) not in LOST_RACE:
                     raise
             time.sleep(random.uniform(0, min(0.25, 0.004 * 2**attempt)))
-        raise self._unavailable(f"other transactions got in the way {_ATTEMPTS} times")
+        raise self._unavailable(f"other transactions got in the way {_ATTEMPTS} times: {cause}")
 
-    def _attempt(self, fn: Callable[[Connection], T], mode: _Mode) -> T:
+    def _attempt(self, fn: Callable[[Lent], T], mode: _Mode) -> T:
         with self._turn(mode), self._begin(mode) as connection:
             result = fn(connection)
             if mode.commits:
@@ -143,20 +172,18 @@ class Database:
         finally:
             self._writer.release()
 
-    def _begin(self, mode: _Mode) -> Connection:
+    def _begin(self, mode: _Mode) -> Lent:
         engine = self.engine if mode.writes else self._reader
         if self.is_sqlite:
             return _open(engine, "BEGIN IMMEDIATE" if mode.writes else "BEGIN")
-        begin = (
-            f"SET TRANSACTION ISOLATION LEVEL {mode.isolation}; "
-            f"SET LOCAL lock_timeout = '{engines.PATIENCE}s'"
-        )
+        begin = f"SET TRANSACTION ISOLATION LEVEL {mode.isolation}"
+        settings = f"SET LOCAL lock_timeout = '{engines.PATIENCE}s'; {engines.FIND_OWN_TABLES}"
         try:
-            return _open(engine, begin)
+            return _open(engine, begin, settings)
         except exc.DBAPIError as error:
             if not error.connection_invalidated:
                 raise
-            return _open(engine, begin)  # the server restarted, and the pool has been emptied
+            return _open(engine, begin, settings)  # the server restarted, and the pool is emptied
 
     def _commit(self, connection: Connection) -> None:
         driver = connection.connection.dbapi_connection
@@ -178,17 +205,11 @@ class Database:
         )
 
 
-class _Lent(Connection):
-    """A commit by the borrower would make a rehearsal real, or a write that is run again double."""
-
-    def commit(self) -> None:
-        raise StategateError("do not call commit(): a write is committed when its function returns")
-
-
-def _open(engine: Engine, begin: str) -> Connection:
-    connection = _Lent(engine)
+def _open(engine: Engine, begin: str, settings: str = "") -> Lent:
+    connection = Lent(engine)
+    connection.settings = settings
     try:
-        connection.exec_driver_sql(begin)
+        connection.exec_driver_sql(f"{begin}; {settings}" if settings else begin).close()
     except BaseException:
         connection.close()
         raise

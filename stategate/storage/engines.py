@@ -2,14 +2,22 @@
 
 import sqlite3
 import time
+from contextlib import closing
 from pathlib import Path
 
-from sqlalchemy import URL, Engine, create_engine, event, make_url
+from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from stategate.errors import SetupError, import_extra
+from stategate.storage.lent import Lent, refuse_second_connection
 
 PATIENCE = 30  # seconds to wait for a lock or for a pooled connection
+OWN_SCHEMA = "stategate_runtime"  # not "stategate": that would become the home of a role so named
+# For each transaction, since a pooler keeps nothing longer. Last, so that it hides none of theirs.
+FIND_OWN_TABLES = (
+    "SELECT set_config('search_path', "
+    f"concat_ws(', ', nullif(current_setting('search_path'), ''), '{OWN_SCHEMA}'), true)"
+)
 
 _DRIVERS = {
     "sqlite": "sqlite",
@@ -43,7 +51,7 @@ def parse_url(text: str) -> URL:
 
 def postgresql_engine(url: URL) -> Engine:
     import_extra("psycopg", "postgres")
-    return create_engine(
+    engine = create_engine(
         url.set(query={**_NETWORK, **url.query}),
         # psycopg drops prepared statements at each rollback, and poolers mislay them.
         connect_args={"prepare_threshold": None},
@@ -54,13 +62,19 @@ def postgresql_engine(url: URL) -> Engine:
         pool_use_lifo=True,
     )
 
+    @event.listens_for(engine, "begin")
+    def find_own_tables(connection: Connection) -> None:
+        if not isinstance(connection, Lent):  # which saves the round trip
+            with closing(connection.connection.cursor()) as cursor:
+                cursor.execute(FIND_OWN_TABLES)
+
+    event.listen(engine, "engine_connect", refuse_second_connection)
+    return engine
+
 
 def sqlite_engine(url: URL, *, read_only: bool) -> Engine:
-    folder = Path(url.database or "").parent
-    try:
-        folder.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise SetupError(f"cannot make the folder {folder}: {error.strerror}. {_FIX}") from None
+    if sqlite3.sqlite_version_info < (3, 37):
+        raise SetupError(f"this Python has SQLite {sqlite3.sqlite_version}; upgrade it to 3.37")
     engine = create_engine(
         url,
         connect_args={"timeout": PATIENCE},
@@ -69,6 +83,16 @@ def sqlite_engine(url: URL, *, read_only: bool) -> Engine:
         max_overflow=-1,
         pool_use_lifo=True,
     )
+
+    event.listen(engine, "engine_connect", refuse_second_connection)
+
+    @event.listens_for(engine, "do_connect")
+    def make_folder(*_: object) -> None:
+        folder = Path(url.database or "").parent
+        try:
+            folder.mkdir(parents=True, exist_ok=True)
+        except OSError as error:
+            raise SetupError(f"cannot make the folder {folder}: {error.strerror}. {_FIX}") from None
 
     @event.listens_for(engine, "connect")
     def configure(connection: sqlite3.Connection, _: object) -> None:

@@ -6,11 +6,11 @@ from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
 from stategate.errors import StategateError
 
-UNIQUE_VIOLATION = "23505"
+LOCK_TIMEOUT = "55P03"
 LOST_RACE = ("40001", "40P01")  # serialization failure, deadlock
 
 # Connection, login, no such database, resources, lock timeout, shutdown, I/O.
-_POSTGRESQL_OUTAGES = ("08", "28", "3D", "53", "55P03", "57", "58")
+_POSTGRESQL_OUTAGES = ("08", "28", "3D", "53", LOCK_TIMEOUT, "57", "58")
 _SQLITE_OUTAGES = {
     sqlite3.SQLITE_BUSY,
     sqlite3.SQLITE_CANTOPEN,
@@ -25,6 +25,10 @@ _SQLITE_OUTAGES = {
 
 class DatabaseUnavailable(StategateError):
     """The database cannot be used just now. If this interrupts a COMMIT, it may have happened."""
+
+
+class Overtaken(StategateError):
+    """Another transaction got in the way, so this one is rolled back and starts again."""
 
 
 class Broken(StategateError):
@@ -61,5 +65,7 @@ def is_outage(error: BaseException) -> bool:
 def is_transient(error: BaseException) -> bool:
     """Whether an error says nothing about the work itself, so that it must not be a verdict."""
     return (
-        isinstance(error, DatabaseUnavailable) or is_outage(error) or sqlstate(error) in LOST_RACE
+        isinstance(error, DatabaseUnavailable | Overtaken)
+        or is_outage(error)
+        or sqlstate(error) in LOST_RACE
     )

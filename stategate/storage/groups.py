@@ -11,9 +11,10 @@ from sqlalchemy import Connection, exc
 
 from stategate.errors import StategateError
 from stategate.storage.errors import Broken, DatabaseUnavailable
+from stategate.storage.lent import Lent
 
 T = TypeVar("T")
-Write = Callable[[Connection], Any]
+Write = Callable[[Lent], Any]
 
 
 @dataclass
@@ -32,7 +33,7 @@ class Groups:
         self._open = _Group()
         self._lock = threading.Lock()
 
-    def write(self, fn: Callable[[Connection], T], transact: Callable[[Write], Any]) -> T:
+    def write(self, fn: Callable[[Lent], T], transact: Callable[[Write], Any]) -> T:
         context = contextvars.copy_context()
         with self._lock:
             group, place = self._open, len(self._open.writes)
@@ -49,7 +50,7 @@ class Groups:
     def _lead(self, group: _Group, transact: Callable[[Write], Any]) -> None:
         may_have_committed = False
 
-        def write_all(connection: Connection) -> list[Any]:
+        def write_all(connection: Lent) -> list[Any]:
             nonlocal may_have_committed
             self._close(group)
             results = _together(connection, group.writes)
@@ -74,7 +75,7 @@ class Groups:
                 self._open = _Group()
 
 
-def _together(connection: Connection, writes: list[Write]) -> list[Any]:
+def _together(connection: Lent, writes: list[Write]) -> list[Any]:
     """The release fails if a write undid the others' work and went on in a new transaction."""
     if len(writes) == 1:
         return [_intact(connection, writes[0](connection))]

@@ -12,7 +12,7 @@ from sqlalchemy import Executable, Row, Table
 from stategate import journal
 from stategate.engine.agent import Agent
 from stategate.engine.approvers import Approvers
-from stategate.engine.checking import with_subagents
+from stategate.engine.checking import metadata_of, with_subagents
 from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Child, Next, Order, Task
 from stategate.engine.steps import take
@@ -72,6 +72,7 @@ class Bench:
             m for each in with_subagents([agent]) for m in (each.model, *each.models.values())
         )
         names = (each for each in choices if isinstance(each, str))
+        self.database.migrate(*metadata_of([agent]))
         return Deployment(
             [agent],
             self.database,

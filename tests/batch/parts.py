@@ -126,6 +126,7 @@ class Batches:
 async def batches(temporal, database, script, *, price=None, endpoints=None, queue=None):
     model = script if isinstance(script, InProcessModel) else InProcessModel(script, price=price)
     client, queue = await connect(temporal.address), queue or uuid4().hex
+    database.migrate(payouts.metadata)
     deployment = Deployment([doubling], database, model=model, endpoints=endpoints)
     async with project_worker(client, deployment, queue):
         yield Batches(client, database, queue, model)

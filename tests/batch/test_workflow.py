@@ -226,6 +226,7 @@ async def test_killing_the_worker_loses_no_unit_and_counts_none_twice(
         monkeypatch.setenv("STATEGATE_DATABASE_URL", sqlite_url)
         monkeypatch.setenv("STATEGATE_MODEL", "scripted")
         monkeypatch.setenv("OPENAI_BASE_URL", model.base_url)
+        database.migrate(doubling.tools.metadata)
         batch = Batches(await connect(), database, queue)
         handle = await batch.start(jobs(*range(1, 9), concurrency=2))
         with tethered([sys.executable, "-c", code], cwd=ROOT):  # which ends with SIGKILL

@@ -15,6 +15,7 @@ from stategate import Database, Toolbox, connect
 from stategate.cli import doctor, main
 from stategate.engine.deployment import Deployment
 from stategate.runtime.worker import agent_worker
+from stategate.storage import schema
 from stategate.testing import ScriptedModel, http_error, raw_reply
 from tests.cli.commands import invoke
 from workflows.payment import payment
@@ -61,6 +62,7 @@ async def test_a_sound_setting_passes(temporal, sqlite_url, monkeypatch):
     assert (await asyncio.to_thread(examine))["worker"].startswith("failed: no worker polls")
     with ScriptedModel(lambda turn: "OK") as model, closing(Database(sqlite_url)) as database:
         use_model(monkeypatch, model.base_url)
+        database.migrate(refund.tools.metadata)
         async with agent_worker(await connect(), Deployment([refund], database)):
             deadline = time.monotonic() + 60
             while (found := await asyncio.to_thread(examine))["worker"].startswith("failed"):
@@ -71,7 +73,12 @@ async def test_a_sound_setting_passes(temporal, sqlite_url, monkeypatch):
 
 def test_with_nothing_set_up_it_names_the_fixes_and_creates_nothing(tmp_path):
     shown = invoke("doctor", code=1).stdout
-    for words in ("stategate dev", "until the temporal check", "will create it", "STATEGATE_MODEL"):
+    for words in (
+        "stategate dev",
+        "until the temporal check",
+        "migrate --create",
+        "STATEGATE_MODEL",
+    ):
         assert words in shown
     assert list(tmp_path.iterdir()) == []
 
@@ -118,11 +125,11 @@ def test_the_database_is_examined_and_left_alone(database_url, monkeypatch):
     execute(database_url, "CREATE TABLE customers (id text, name text)")
     assert "customers lacks balance_cents" in examine()["database"]
     execute(database_url, "DROP TABLE customers")
-    assert "will create or migrate" in examine()["database"]
+    assert "has no table customers" in examine()["database"]
     with closing(Database(database_url)) as database:
         assert database.read(lambda c: c.dialect.get_table_names(c)) == []
         database.migrate()
-    execute(database_url, f"UPDATE {doctor.schema.VERSION_TABLE} SET version_num = '9999'")
+    execute(database_url, f"UPDATE {schema.VERSION_TABLE} SET version_num = '9999'")
     assert "Upgrade Stategate" in examine()["database"]
 
 

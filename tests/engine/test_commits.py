@@ -1,4 +1,4 @@
-"""Staging, drift, invariants and limits, through the whole engine on both databases."""
+"""Staging, invariants and limits, through the whole engine on both databases."""
 
 import asyncio
 import dataclasses
@@ -55,7 +55,7 @@ def test_unrelated_traffic_does_not_void_an_approval(any_bench):
     assert any_bench.rows(customers)[0].balance_cents == 78005
 
 
-def test_a_failed_precondition_is_staged_and_asked_for_again(any_bench):
+def test_a_commit_that_would_differ_is_asked_for_again(any_bench):
     fill(any_bench.database, a=100)
     script = in_order([call("relabel", wallet="a", label="new"), call("ask_for_review")])
     run = any_bench.run(wallet_agent(), {}, script)
@@ -65,6 +65,7 @@ def test_a_failed_precondition_is_staged_and_asked_for_again(any_bench):
     assert any_bench.rows(wallets)[0].label == "theirs"
     assert second.request != first.request
     assert second.changes[0].before == {"label": "theirs"}
+    assert "it would now set wallets a: label theirs → new" in second.reasons[-1]
     assert run.approve().result.outcome == "committed"
     assert any_bench.rows(wallets)[0].label == "new"
     assert len(run.model.requests) == 1
@@ -75,7 +76,7 @@ def test_the_order_is_refunded_elsewhere_while_approval_waits(any_bench):
     elsewhere = {"id": "R-0", "ticket_id": "T-0", "order_id": "O-1", "amount_cents": 80_000}
     any_bench.insert(refunds, elsewhere)
     result = run.approve().result
-    assert (result.outcome, result.rule, result.changes) == ("rejected", "no_order_is_overpaid", [])
+    assert (result.outcome, result.rule, result.changes) == ("rejected", "within_what_is_left", [])
     assert paid(any_bench) == [80_000]
     assert any_bench.rows(tickets)[0].status == "open"
 

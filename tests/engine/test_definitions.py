@@ -13,7 +13,9 @@ from tests.wallet import GetBalance, Mail, Spend, wallet_agent
 
 
 def deploy(*agents, model=None):
-    return Deployment(agents, Database("sqlite://"), model=model or InProcessModel(lambda _: "Hi"))
+    database = Database("sqlite://")
+    database.migrate(*(agent.tools.metadata for agent in agents))
+    return Deployment(agents, database, model=model or InProcessModel(lambda _: "Hi"))
 
 
 def no_db(call: Spend) -> None: ...
@@ -26,7 +28,7 @@ async def in_transaction(call: GetBalance, db: Db) -> None: ...
 @pytest.mark.parametrize(
     ("body", "fix"),
     [
-        (no_db, "add db: Db"),
+        (no_db, "add a Db or a Session"),
         (effect_with_db, "gets no Db"),
         (untyped, "annotate its first parameter"),
         (stranger, "annotate 'count'"),

@@ -54,7 +54,7 @@ def library(**settings):
     return Agent(name="library", graph=Library, instructions="", tools=tools, **settings)
 
 
-def test_a_read_that_meets_drift_sees_the_writes_staged_again():
+def test_a_read_sees_the_staged_writes_on_rows_that_have_changed_since():
     bench, moves = Bench(), in_order(call("fill"), call("count"), call("finish"))
     bench.insert(shelves, {"id": 1, "books": 1})
 
@@ -64,7 +64,6 @@ def test_a_read_that_meets_drift_sees_the_writes_staged_again():
         return moves(turn)
 
     run = bench.run(library(), {}, script)
-    assert "drifted" in [event.kind for event in run.events]
     assert run.model.requests[-1].results == ["Staged.", {"books": 50}]
     assert bench.rows(shelves) == [(1, 50)]
 

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 import sqlalchemy as sa
 
 from stategate.gate.changes import Change
-from stategate.ledger import Db, apply, check_invariants
+from stategate.ledger import Contention, Db, check_invariants, watched
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 
@@ -34,25 +34,39 @@ samples = sa.Table(
 
 
 def stage(database, body, earlier=(), seed="run-1"):
+    """The change set of a body that takes a `Db`, after earlier such bodies."""
+    return dry_run(database, *(lambda h, b=b: b(h.db) for b in (*earlier, body)), seed=seed)
+
+
+def dry_run(database, *works, seed="run-1", tables=metadata):
+    contention = Contention()
+
     def rehearsal(connection):
-        apply(connection, metadata.tables, earlier)
-        db = Db(connection, seed, writable=True)
-        body(db)
-        return db.changes
+        with watched(connection, tables, contention, commits=False) as transaction:
+            return [transaction.write(w, seed, is_last=w is works[-1])[1] for w in works][-1]
 
     return [Change.model_validate_json(c.model_dump_json()) for c in database.rehearse(rehearsal)]
 
 
-def commit(database, changes, *invariants):
-    def transaction(connection):
-        apply(connection, metadata.tables, changes)
-        check_invariants(connection, invariants, changes)
+def transact(database, work, tables=metadata):
+    """Commit what `work(transaction)` does."""
+    contention = Contention()
 
-    database.serializable(transaction)
+    def attempt(connection):
+        with watched(connection, tables, contention, commits=True) as transaction:
+            result = work(transaction)
+            transaction.confirm()
+        return result
+
+    return database.transact(attempt)
 
 
-def write(database, body):
-    commit(database, stage(database, body))
+def write(database, body, *invariants):
+    def work(transaction):
+        _, changes = transaction.write(lambda handles: body(handles.db), "run-1", is_last=True)
+        check_invariants(transaction, invariants, changes)
+
+    transact(database, work)
 
 
 def read(database, body):

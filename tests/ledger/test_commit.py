@@ -4,24 +4,24 @@ from decimal import Decimal
 import pytest
 from sqlalchemy import func, select
 
+from stategate import Change
 from stategate.errors import DefinitionError, InputError, StategateError
 from stategate.ledger import (
     Broken,
     Delivery,
-    Drift,
     Receipt,
     Tally,
-    apply,
     claim,
     count,
     enqueue,
     exceeded,
     find_receipt,
     settle,
+    take_turn,
     write_receipt,
 )
 from stategate.storage import Database, DatabaseUnavailable
-from tests.ledger.bank import NOW, accounts, balances, commit, metadata, stage, write
+from tests.ledger.bank import NOW, accounts, balances, write
 from tests.storage.racing import meeting, race
 
 DAY = timedelta(days=1)
@@ -29,40 +29,6 @@ DAY = timedelta(days=1)
 
 def credit(db):
     db.add(accounts, "A", cents=10)
-
-
-def test_unrelated_traffic_is_no_drift(database):
-    changes = stage(database, lambda db: (credit(db), db.set(accounts, "A", owner="eve")))
-    write(database, credit)
-    commit(database, changes)
-    assert balances(database)["A"] == 120
-
-
-@pytest.mark.parametrize(
-    ("staged", "meanwhile", "reason"),
-    [
-        (lambda db: db.set(accounts, "A", cents=0), credit, "cents changed in the accounts row"),
-        (lambda db: db.delete(accounts, "A"), credit, "cents changed"),
-        (credit, lambda db: db.delete(accounts, "A"), "is gone"),
-        (credit, lambda db: db.set(accounts, "A", cents=2**63 - 1), "this large"),
-        (credit, lambda db: db.set(accounts, "A", cents=None), "no exact number"),
-        (lambda db: db.insert(accounts, id="C"), lambda db: db.insert(accounts, id="C"), "exists"),
-    ],
-)
-def test_drift_writes_nothing(database, staged, meanwhile, reason):
-    changes = stage(database, lambda db: (db.add(accounts, "B", cents=1), staged(db)))
-    write(database, meanwhile)
-    with pytest.raises(Drift, match=reason):
-        commit(database, changes)
-    assert balances(database)["B"] == 100
-
-
-def test_a_constraint_that_fails_at_the_commit_is_broken(database):
-    changes = stage(database, lambda db: db.set(accounts, "A", owner="eve"))
-    write(database, lambda db: db.set(accounts, "B", owner="eve"))
-    with pytest.raises(Broken) as broken:
-        commit(database, changes)
-    assert str(broken.value) == "constraint: this change to accounts breaks a unique constraint"
 
 
 @pytest.mark.parametrize(
@@ -84,7 +50,7 @@ def test_an_invariant_holds_only_by_returning_true(database, check):
         return check(db)
 
     with pytest.raises(Broken) as broken:
-        commit(database, stage(database, credit), lambda db, changes: True, books_balance)
+        write(database, credit, lambda db, changes: True, books_balance)
     assert (broken.value.rule, broken.value.reason) == ("books_balance", "The books balance.")
     assert balances(database)["A"] == 100
 
@@ -95,51 +61,36 @@ def test_an_outage_in_an_invariant_is_no_verdict(postgresql_url):
         return db.scalar(select(func.pg_terminate_backend(func.pg_backend_pid())))
 
     with pytest.raises(DatabaseUnavailable):
-        commit(Database(postgresql_url), [], loses_its_connection)
+        write(Database(postgresql_url), lambda db: None, loses_its_connection)
 
 
 def test_write_skew_cannot_break_an_invariant(database):
     meet = meeting(database, 2)
 
     def jointly_solvent(db, changes):
-        total = db.scalar(select(func.sum(accounts.c.cents)))
         meet()
-        return total >= 0
+        return db.scalar(select(func.sum(accounts.c.cents))) >= 0
 
-    sets = [
-        stage(database, lambda db, name=name: db.add(accounts, name, cents=-150)) for name in "AB"
-    ]
-    results = race(2, lambda i: commit(database, sets[i], jointly_solvent))
+    def spend(index):
+        write(database, lambda db: db.add(accounts, "AB"[index], cents=-150), jointly_solvent)
+
+    results = race(2, spend)
     assert {type(result) for result in results} == {Broken, type(None)}
     assert sum(balances(database).values()) == 50
 
 
 def test_concurrent_adds_all_land(database):
-    changes = stage(database, credit)
-    assert race(8, lambda _: commit(database, changes)) == [None] * 8
+    assert race(8, lambda _: write(database, credit)) == [None] * 8
     assert balances(database)["A"] == 180
 
 
-@pytest.mark.parametrize(
-    "body", [credit, lambda db: db.insert(accounts, id="C", owner="cy"), lambda db: None]
-)
-def test_twin_commits_share_one_receipt(database, body):
-    changes = tuple(stage(database, body))
+def test_a_receipt_is_written_once(database):
+    changes = (Change(op="insert", table="accounts", key={"id": "C"}),)
     receipt = Receipt("run-1", 0, "digest", changes, ({"tool": "mail"},), ("dana",), NOW)
-    meet = meeting(database, 4)
-
-    def once(connection):
-        if found := find_receipt(connection, "run-1", 0):
-            return found
-        meet()
-        apply(connection, metadata.tables, changes)
-        write_receipt(connection, receipt)
-        return "wrote"
-
-    results = race(4, lambda _: database.serializable(once))
-    assert (results.count("wrote"), results.count(receipt)) == (1, 3)
+    database.write(lambda connection: write_receipt(connection, receipt))
+    assert database.read(lambda connection: find_receipt(connection, "run-1", 0)) == receipt
     with pytest.raises(StategateError, match="already"):
-        database.serializable(lambda connection: write_receipt(connection, receipt))
+        database.write(lambda connection: write_receipt(connection, receipt))
 
 
 def tally(amount, key="ada"):
@@ -165,13 +116,14 @@ def test_a_limit_holds_under_concurrency(database):
     meet = meeting(database, 8)
 
     def pay(connection):
-        over = exceeded(connection, [tally("300")], NOW)
         meet()
+        take_turn(connection, [tally("300")])
+        over = exceeded(connection, [tally("300")], NOW)
         if not over:
             count(connection, [tally("300")], "run-1", NOW)
         return not over
 
-    assert sorted(race(8, lambda _: database.serializable(pay))) == [False] * 5 + [True] * 3
+    assert sorted(race(8, lambda _: database.transact(pay))) == [False] * 5 + [True] * 3
 
 
 def test_each_attempt_at_an_effect_is_counted_until_it_is_settled(database):

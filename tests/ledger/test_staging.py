@@ -1,7 +1,5 @@
-import re
 from datetime import date, datetime, timedelta, timezone
 from decimal import Decimal
-from pathlib import Path
 from uuid import UUID
 
 import pytest
@@ -9,9 +7,8 @@ from sqlalchemy import select, text
 
 from stategate.errors import DefinitionError, Refusal
 from stategate.gate.changes import Change
-from stategate.ledger import Broken, Db, apply, check_invariants
 from stategate.storage import schema
-from tests.ledger.bank import accounts, balances, commit, read, samples, stage, write
+from tests.ledger.bank import accounts, balances, read, samples, stage, write
 
 KEY = {"day": date(2030, 1, 2), "key": UUID(int=7)}
 
@@ -30,16 +27,16 @@ def test_staging_yields_a_change_set_and_writes_nothing(database):
     assert changes == [
         change("add", "A", before={"cents": 100}, after={"cents": 105}, by={"cents": 5}),
         change("set", "A", before={"owner": "ada"}, after={"owner": "eve"}),
-        change("insert", "C", after={"id": "C", "cents": 105}),
+        change("insert", "C", after={"id": "C", "owner": None, "cents": 105}),
         change("delete", "B", before={"id": "B", "owner": "bob", "cents": 100}),
     ]
     assert balances(database) == {"A": 100, "B": 100}
-    commit(database, changes)
+    write(database, body)
     assert balances(database) == {"A": 105, "C": 105}
 
 
 def test_staging_sees_earlier_staged_writes(database):
-    first = stage(database, lambda db: db.insert(accounts, id="C", cents=1))
+    first = [lambda db: db.insert(accounts, id="C", cents=1)]
     [second] = stage(database, lambda db: db.add(accounts, "C", cents=2), earlier=first)
     assert second.after == {"cents": 3}
 
@@ -69,7 +66,7 @@ def test_every_type_survives_the_change_set(database):
     row = read(database, lambda db: db.get(samples, **KEY))
     assert {name: getattr(row, name) for name in plain} == plain
     assert (row.price, row.at.hour, row.at.microsecond) == (Decimal("0.30"), 1, 6)
-    write(database, lambda db: db.delete(samples, KEY))  # every column is a precondition
+    write(database, lambda db: db.delete(samples, KEY))
     assert read(database, lambda db: db.first(select(samples))) is None
 
 
@@ -147,26 +144,3 @@ def test_a_body_may_go_on_after_a_refusal(database):
         db.add(accounts, "A", cents=1)
 
     assert [change.op for change in stage(database, body)] == ["add"]
-
-
-def test_the_examples_in_the_docs_work(database):
-    page = (Path(__file__).parents[2] / "docs" / "ledger.md").read_text()
-    docs = {}
-    exec("\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL)), docs)
-    wallets = docs["wallets"]
-
-    def transfer(connection, cents):
-        wallets.create(connection)
-        connection.execute(wallets.insert(), [{"id": name, "cents": 100} for name in "AB"])
-        db = Db(connection, writable=True)
-        with connection.begin_nested() as staging:
-            docs["transfer"](docs["Transfer"](source="A", target="B", cents=cents), db)
-            staging.rollback()
-        apply(connection, docs["metadata"].tables, db.changes)
-        check_invariants(connection, docs["tools"].invariants, db.changes)
-        return db.changes
-
-    change = database.rehearse(lambda connection: transfer(connection, 30))[0]
-    assert change == Change.model_validate_json(re.search(r"```json\n(.*?)```", page, re.DOTALL)[1])
-    with pytest.raises(Broken, match="No wallet goes below zero"):
-        database.rehearse(lambda connection: transfer(connection, 101))

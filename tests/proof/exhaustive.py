@@ -3,6 +3,7 @@
 import json
 from collections import deque
 from datetime import UTC, datetime
+from itertools import takewhile
 
 from stategate import Budget, InputError
 from stategate.gate import events as e
@@ -18,7 +19,7 @@ BITS = (0, 1)
 
 
 def broken_in_some_run(rules, choices):
-    """The promises that a run breaks with at most this many calls, answers and drifts."""
+    """The promises that a run breaks with at most this many calls and answers."""
     queue, seen, broken = deque(), set(), set()
     for bit in BITS:
         started = e.Started(
@@ -41,8 +42,8 @@ def broken_in_some_run(rules, choices):
             if (key := _key(run, events)) in seen:
                 continue
             seen.add(key)
-        for more in _ways_on(rules, run):
-            cost = any(isinstance(x, e.Drifted | e.Settled) or _is_call(x) for x in more)
+        for more in _ways_on(rules, run, events):
+            cost = any(isinstance(x, e.Settled) or _is_call(x) for x in more)
             if left >= cost and not any(isinstance(x, e.Denied | e.Ended) for x in more):
                 step = queue.append if cost else queue.appendleft
                 step((_after(run, more), (*events, *more), left - cost))
@@ -75,7 +76,7 @@ def _key(run, events):
         elif isinstance(event, e.Looked):
             looked.append(event.result)
         elif isinstance(event, e.Allowed):
-            if event.tool_kind == "write":
+            if event.tool_kind == "write" and event.by != "recheck":
                 context = sorted(known.items()), looked
                 decided.append((event.tool, str((event.event, event.arguments, context))))
             known |= {event.tool: event.arguments} if event.tool_kind == "answer" else {}
@@ -83,10 +84,11 @@ def _key(run, events):
         elif isinstance(event, e.Committed):
             committed.append(event.digest)
     staged = decided[len(decided) - len(run.staged) :]
+    way = [(x.call.event, sorted((n, str(f.value)) for n, f in x.facts.items())) for x in run.way]
     last = run.request and (run.last.event, run.last.by == "code")
     facts = sorted((name, str(each.value)) for name, each in run.facts.items())
     done = frozenset(each for each in _milestones(events) if each[0] != "proposed")
-    return str((run.state, events[-1].kind, last, facts, staged, committed)), done
+    return str((run.state, events[-1].kind, last, facts, staged, way, committed)), done
 
 
 def _after(run, events):
@@ -95,7 +97,7 @@ def _after(run, events):
     return run
 
 
-def _ways_on(rules, run):
+def _ways_on(rules, run, events):
     match need := advance(rules, run):
         case needs.Propose():
             offered = tuple(each.name for each in need.offered)
@@ -104,16 +106,17 @@ def _ways_on(rules, run):
                     call = e.Proposal(id="c", tool=tool.name, arguments=json.dumps(fields))
                     yield [e.Proposed(calls=(call,), offered=offered)]
         case needs.Look():
-            yield from ([look] for look in _looks(need))
+            read = _read_since_last_write(events) if run.recheck else []
+            yield from ([look] for look in read or _looks(need))
         case needs.Perform():
             results = [{"n": b} for b in BITS] if need.call.fact else [None]
             yield from ([e.Performed(tool=need.call.tool, result=each)] for each in results)
         case needs.Ask():
             yield [request(rules, run)]
-            yield from [[e.Drifted(reason="")]] if run.staged else []
+        case needs.Transact() if not _is_rechecked(events):
+            yield [e.Rechecking()]
         case needs.Transact():
             yield [e.Committed(ordinal=run.commits + 1, digest=_calls(run), changes=())]
-            yield [e.Drifted(reason="")]
             yield from [[escalate(rules, run, "limit", "")]] if need.limits else []
         case needs.Wait():
             yield from _answers(rules, run)
@@ -121,6 +124,17 @@ def _ways_on(rules, run):
             return
         case _:
             yield [need]
+
+
+def _is_rechecked(events):
+    decisions = (x for x in reversed(events) if isinstance(x, e.Allowed | e.Settled))
+    return getattr(next(decisions), "by", "") == "recheck"
+
+
+def _read_since_last_write(events):
+    """In one transaction, the same read gives the same until something is written."""
+    since = takewhile(lambda x: not isinstance(x, e.Rechecking | e.Performed), reversed(events))
+    return [x for x in since if isinstance(x, e.Looked)][:1]
 
 
 def _calls(run):

@@ -17,6 +17,10 @@ class Risk(Fact):
 class Rate(Fact):
     ttl = timedelta(minutes=1)
     score: int
+class Card(Fact):
+    read_once = True
+    rank: int
+class Deal(Read[Card]): pass
 class Names(Fact):
     names: list[Id]
 class Assess(Read[Risk]): pass
@@ -52,6 +56,9 @@ def safe_now(risk: Annotated[Risk, Fetched(Assess)]): return risk.score < 50
 def is_scored(risk: Risk): return risk.score == risk.score
 def unless_risky(risk: Risk | None): return risk is None or risk.score < 50
 def same_score(call: Scored, risk: Risk): return call.score == risk.score
+def is_low(card: Card): return card.rank < 5
+def is_early(now: Now): return now.hour < 12
+def was_early(asked: ProposedAt): return asked.hour < 12
 LIMIT = Limit("daily", Pay, at_most=1, window=timedelta(days=1))
 """
 ASKING = """
@@ -89,14 +96,50 @@ def test_an_edit_replaces_the_last_call(tmp_path):
     assert is_proved(report_for(tmp_path, moves, "AtMost('x', 1, Write)"))
 
 
-def test_an_edit_reads_its_facts_again(tmp_path):
+def test_a_guard_on_the_way_holds_at_the_commit_even_after_an_edit(tmp_path):
     moves = "A.to(B, call=Assess); B.to(C, when=safe); C.to(ASK, call=Pay, when=is_scored)"
-    assert "a person edits: pay(" in story(
-        report_for(tmp_path, moves, "Always('x', Pay, holds=safe)")
-    )
+    assert is_proved(report_for(tmp_path, moves, "Always('x', Pay, holds=safe)"))
 
 
-def test_a_drift_checks_the_old_arguments_against_new_facts(tmp_path):
+@pytest.mark.parametrize(
+    ("moves", "commit"),
+    [
+        # before an earlier commit, on dropped work, and before a staged write
+        (
+            "B.to(C, when=safe); C.to(DONE, call=Pay); DONE.to(C, loop=True); C.to(ASK, call=Give)",
+            "",
+        ),
+        (
+            "B.to(C, call=Mail, when=safe); C.to(ASK, call=Pay); revise = ASK.to(C, loop=True)",
+            "final=True",
+        ),
+        (
+            "B.to(C, when=safe); C.to(D, call=Give); D.to(DONE, call=Pay, when=is_scored)",
+            "final=True",
+        ),
+    ],
+)
+def test_a_guard_that_the_commit_does_not_check_proves_nothing(tmp_path, moves, commit):
+    promise = "Always('x', Pay, holds=safe)"
+    report = report_for(tmp_path, f"A.to(B, call=Assess); {moves}", promise, commit=commit)
+    assert "by the commit, assess() gives score=50" in story(report)
+
+
+def test_a_fact_that_is_read_once_holds_for_the_whole_run(tmp_path):
+    moves = "A.to(B, call=Deal); B.to(C, when=is_low); C.to(DONE, call=Pay); DONE.to(C, loop=True)"
+    moves += "; C.to(ASK, call=Give)"
+    assert is_proved(report_for(tmp_path, moves, "Always('x', Pay, holds=is_low)", commit=""))
+
+
+def test_a_deadline_that_was_met_may_have_passed_by_the_commit(tmp_path):
+    moves, promise = "A.to(ASK, call=Pay, when={})", "Always('x', Pay, holds={})"
+    for guard in ("is_early", "was_early"):
+        assert is_proved(report_for(tmp_path, moves.format(guard), promise.format(guard)))
+    late = report_for(tmp_path, moves.format("was_early"), promise.format("is_early"))
+    assert "checked again: pay(" in story(late)
+
+
+def test_the_commit_checks_the_old_arguments_against_new_facts(tmp_path):
     moves, promise = (
         "A.to(B, call=Assess); B.to(DONE, call=Scored, when={})",
         "Always('x', Scored, holds=same_score)",
@@ -105,18 +148,13 @@ def test_a_drift_checks_the_old_arguments_against_new_facts(tmp_path):
     assert is_proved(report_for(tmp_path, moves.format("same_score"), promise))
 
 
-@pytest.mark.parametrize("call", ["ListNames", "Pay"])
-def test_a_drift_before_the_commit_changes_what_a_write_returned(tmp_path, call):
-    moves = f"A.to(S, call=Hold); S.to(B, when=safe); B.to(C, call={call})"
+def test_what_a_write_returned_stands_until_the_commit_and_may_differ_after_it(tmp_path):
+    moves = "A.to(S, call=Hold); S.to(B, when=safe); B.to(C, call=Pay)"
     moves += "; C.to(D, when=safe); C.to(ASK, when=risky); D.to(DONE)"
-    assert "checked again: hold()" in story(report_for(tmp_path, moves, "Never('x', ASK)"))
-
-
-def test_a_drift_may_show_in_a_read_for_a_guard_that_then_says_no(tmp_path):
-    moves = "A.to(S, call=Hold); S.to(B, when=safe); B.to(DONE, call=Mail, when={})"
-    moves += "; B.to(C, call=Mail, when=risky); C.to(DONE)"
-    assert is_proved(report_for(tmp_path, moves.format("safe"), "Never('x', C)"))
-    assert not is_proved(report_for(tmp_path, moves.format("[safe, safe_now]"), "Never('x', C)"))
+    assert is_proved(report_for(tmp_path, moves, "Never('x', ASK)"))
+    moves = "A.to(S, call=Hold); S.to(DONE, when=is_scored); DONE.to(B, when=risky)"
+    moves += "; DONE.to(ASK, when=safe, loop=True); B.to(END)"
+    assert story(report_for(tmp_path, moves, "Never('x', B)", commit=""))
 
 
 def test_a_guard_and_a_promise_hear_the_same_words(tmp_path, capfd):

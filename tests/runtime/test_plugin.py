@@ -34,6 +34,7 @@ class Support:
 
 async def test_its_workflow_calls_an_agent_as_a_typed_child(temporal, sqlite_url):
     async with world_on(temporal, sqlite_url, data_converter=pydantic_data_converter) as world:
+        world.database.migrate(refund.tools.metadata)
         deployed = Deployment([refund], world.database, model=InProcessModel(refunding("42.50")))
         client = await connect(
             temporal.address,

@@ -13,7 +13,7 @@ from benchmarks.postgres import PostgresServer
 from stategate.errors import SetupError, StategateError
 from stategate.ledger import Broken
 from stategate.storage import Database, DatabaseUnavailable, UtcTime, insert_ignoring, schema, uuid7
-from tests.storage.racing import meeting, race
+from tests.storage.racing import race
 
 metadata = MetaData()
 things = Table(
@@ -48,7 +48,7 @@ def test_only_a_write_that_returns_persists(database):
         raise KeyError
 
     database.write(put(id=1))
-    database.serializable(put(id=2))
+    database.transact(put(id=2))
     assert database.rehearse(put(id=3)) == 1
     with pytest.raises(KeyError):
         database.write(failing)
@@ -64,33 +64,6 @@ def test_a_read_sees_one_state(database):
         return before, size(connection)
 
     assert database.read(read_twice) == (0, 0)
-
-
-def test_serializable_transactions_do_not_skew(database):
-    meet = meeting(database, 4)
-
-    def put_if_empty(connection, index):
-        empty = size(connection) == 0
-        meet()
-        return put(id=index)(connection) if empty else 0
-
-    results = race(4, lambda i: database.serializable(lambda c: put_if_empty(c, i)))
-    assert sorted(results) == [0, 0, 0, 1]
-
-
-def test_a_key_taken_by_a_twin_starts_the_transaction_again(postgresql_url):
-    seen = []
-
-    def late(connection):
-        seen.append(connection.scalar(select(1)))  # takes the snapshot
-        if len(seen) > 1:
-            return size(connection)
-        database.write(put(id=1))
-        return put(id=1)(connection)
-
-    with closing(Database(postgresql_url)) as database:
-        database.write(metadata.create_all)
-        assert (database.serializable(late), len(seen)) == (1, 2)
 
 
 def test_a_deferred_constraint_fails_the_commit_and_leaves_nothing(database):
@@ -134,7 +107,7 @@ def test_retries_of_a_lost_race_are_bounded(postgresql_url, monkeypatch):
         connection.execute(text("DO $$ BEGIN RAISE serialization_failure; END $$"))
 
     with closing(Database(postgresql_url)) as database, pytest.raises(DatabaseUnavailable):
-        database.serializable(always_loses)
+        database.transact(always_loses)
     assert len(tries) == 3
 
 

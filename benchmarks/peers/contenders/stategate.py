@@ -8,7 +8,7 @@ from benchmarks.peers.contenders import Contender
 from benchmarks.peers.contenders._statement import steps
 from benchmarks.peers.contenders._temporal import history
 from benchmarks.peers.flows import Flow
-from stategate import Agent, RunHandle, connect
+from stategate import Agent, Database, RunHandle, connect
 from stategate.engine.deployment import Deployment
 from stategate.runtime.logs import configure_logging
 from stategate.runtime.worker import agent_worker
@@ -20,7 +20,9 @@ AGENTS = (refund, steps)
 @asynccontextmanager
 async def serve(agents: Iterable[Agent]) -> AsyncIterator[Contender]:
     configure_logging("WARNING")  # No peer logs its steps either.
-    client, deployment = await connect(), Deployment.from_env(agents)
+    agents, database = list(agents), Database.from_env()
+    database.migrate(*(agent.tools.metadata for agent in agents))
+    client, deployment = await connect(), Deployment(agents, database)
 
     async def run(flow: Flow, run_id: str) -> object:
         given = {"ticket_id": run_id} if flow.agent == "refund" else {}

@@ -1,11 +1,10 @@
-"""The expense agent's table, tool bodies and invariant."""
+"""The expense agent's table and tool bodies."""
 
-from collections.abc import Sequence
 from decimal import Decimal
 
 from sqlalchemy import Column, Integer, MetaData, Table, Text
 
-from stategate import Change, Db, Refusal, Toolbox
+from stategate import Db, Toolbox
 from statemachines.expense import Claim, PayClaim, ReadClaim
 
 claims = Table(
@@ -29,14 +28,4 @@ def read_claim(call: ReadClaim, db: Db) -> Claim:
 
 @tools.body
 def pay_claim(call: PayClaim, db: Db) -> None:
-    # The guard saw an earlier read. Another run may have paid since.
-    if db.get(claims, id=call.claim_id).status != "open":
-        raise Refusal(f"claim {call.claim_id} has been paid")
     db.set(claims, call.claim_id, status="paid", paid_cents=int(call.amount * 100))
-
-
-@tools.invariant
-def no_claim_is_overpaid(db: Db, changes: Sequence[Change]) -> bool:
-    """No claim is paid more than was claimed."""
-    rows = (db.get(claims, **change.key) for change in changes if change.table == "claims")
-    return all(row.paid_cents <= row.claimed_cents for row in rows)

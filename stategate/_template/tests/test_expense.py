@@ -42,5 +42,5 @@ def test_no_more_than_the_claim_is_paid(bench):
 def test_a_claim_that_shrinks_during_its_review_is_not_overpaid(bench):
     run = propose(bench, claimed_cents=45_000, amount="450.00")
     bench.execute(claims.update().values(claimed_cents=20_000))
-    assert run.approve(by="dana").result.rule == "no_claim_is_overpaid"
+    assert run.approve(by="dana").result.rule == "is_owed"
     assert paid_cents(bench) == 0

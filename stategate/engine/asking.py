@@ -1,0 +1,47 @@
+"""Putting what is staged to people. Nobody is asked to approve what could not commit."""
+
+from contextlib import suppress
+
+from stategate import ledger
+from stategate.engine.commits import ended_by
+from stategate.engine.rechecking import from_the_start
+from stategate.engine.recording import Done, record
+from stategate.engine.step import Step
+from stategate.engine.workspace import NoLongerPossible, Workspace, rehearse
+from stategate.gate import needs, people
+from stategate.gate.changes import Change
+
+
+def ask(step: Step) -> Done:
+    if step.run.staged:
+        step.adopt(rehearse(step, lambda workspace: _tried(step, workspace)))
+    if isinstance(step.settle(), needs.Ask):
+        step.add(people.request(step.rules, step.run))
+    return record(step)
+
+
+def check_edit(step: Step) -> None:
+    """Raises `NoLongerPossible` or `Broken`, where `ask` would end the run."""
+
+    def check(workspace: Workspace) -> None:
+        workspace.redo(is_whole=True)
+        workspace.check_invariants()
+
+    if step.run.staged:
+        rehearse(step, check)
+
+
+def _tried(step: Step, workspace: Workspace) -> Step:
+    def trial() -> list[tuple[Change, ...]]:
+        first = Workspace(step, workspace.transaction)
+        with suppress(NoLongerPossible):  # the guards, which come next, may say better why
+            first.redo(is_whole=True)
+        return first.changes
+
+    mine = from_the_start(step, workspace, workspace.transaction.trial(trial))
+    try:
+        if isinstance(mine.settle(), needs.Ask):
+            workspace.check_invariants()
+    except ledger.Broken as broken:
+        mine.add(ended_by(mine, broken))
+    return mine

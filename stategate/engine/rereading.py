@@ -1,0 +1,151 @@
+"""Facts as they are now, for a decision that is made again.
+
+The database is read in the transaction. The outside is not: what is wanted from there is noted,
+read in steps of its own, and found among the run's readings when the transaction starts again.
+"""
+
+from dataclasses import replace
+
+from stategate.engine import bodies, subagents
+from stategate.engine.step import Step
+from stategate.engine.toolbox import Body
+from stategate.engine.workspace import Workspace
+from stategate.errors import Refusal
+from stategate.gate import events as e
+from stategate.gate.changes import Json
+from stategate.gate.fold import RECENT
+from stategate.gate.parsing import canonical, clip
+from stategate.gate.run import Known, Passed
+from stategate.gate.tools import Signature
+from stategate.gate.values import marks
+from stategate.gate.way import renumbered, with_results
+
+
+class Rereader:
+    def __init__(self, step: Step, workspace: Workspace) -> None:
+        self._step, self._workspace = step, workspace
+        self._answers: dict[str, e.Looked] = {}
+        self._wanted: dict[str, e.Reading] = {}
+        self._secrets: tuple[str, ...] = ()
+
+    @property
+    def outdated(self) -> e.Outdated | None:
+        """If there is any, nothing that was decided with this reader counts."""
+        readings = tuple(self._wanted.values())
+        return e.Outdated(readings=readings, secrets=self._secrets) if readings else None
+
+    def look(self, passed: Passed, tool: Signature, arguments: Json) -> e.Looked:
+        """For one of the decision's guards."""
+        return self._read(passed, passed.facts, tool, arguments, (), is_guards=True)
+
+    def facts_for(self, passed: Passed, body: Body) -> dict[str, Known]:
+        """For a staged write, so that it does not compute a new balance from an old one."""
+        return self._taken(passed, passed.facts, body, (), is_guards=False)
+
+    def _taken(
+        self,
+        passed: Passed,
+        facts: bodies.Facts,
+        body: Body,
+        trail: tuple[str, ...],
+        *,
+        is_guards: bool,
+    ) -> dict[str, Known]:
+        rules, results = self._step.rules, self._workspace.results
+        taken = {
+            name: known
+            for name, known in with_results(facts, results).items()
+            if name in body.facts
+        }
+        for name, known in taken.items():
+            tool = rules.tools.get(str(known.source and known.source.tool))
+            if (
+                known.source
+                and tool
+                and name not in trail
+                and known.can_be_read_again(rules.facts[name])
+            ):
+                arguments = renumbered(tool, known.source.arguments, results)
+                looked = self._read(passed, facts, tool, arguments, trail, is_guards=is_guards)
+                if looked.result is None:
+                    raise Refusal(looked.refusal)
+                self._secrets += looked.secrets
+                if looked.result != known.value:
+                    self._step.add(looked.model_copy(update={"for_body": True}))
+                taken[name] = replace(known, value=looked.result)
+        return taken
+
+    def _read(
+        self,
+        passed: Passed,
+        facts: bodies.Facts,
+        tool: Signature,
+        arguments: Json,
+        trail: tuple[str, ...],
+        *,
+        is_guards: bool,
+    ) -> e.Looked:
+        step, name = self._step, tool.result.__name__ if tool.result else ""
+        earlier, known = _earlier(passed, facts, tool, arguments)
+        if subagents.subagent_of(step, tool.name):
+            return earlier
+        body = None if tool.tool.__builtin__ else bodies.body_of(step, tool)
+        if body and known and known.source and name in body.facts:
+            return earlier  # it builds on its own last result, so a second call is a further step
+        then = known.beside if known and known.beside else facts
+        try:
+            taken = (
+                self._taken(passed, then, body, (*trail, name), is_guards=is_guards) if body else {}
+            )
+            given = {name: each.value for name, each in taken.items()}
+            if body and body.uses_db:
+                return self._read_inside(tool, arguments, taken, given)
+        except Refusal as refusal:
+            return e.Looked(tool=tool.name, arguments=arguments, refusal=clip(str(refusal), 500))
+        reading = e.Reading(tool=tool.name, arguments=arguments, given=given)
+        if answer := self._read_already(reading):
+            return answer
+        is_same = known is not None and all(
+            then[name].value == each for name, each in given.items()
+        )
+        if not (known and is_same) or (is_guards and self._is_stale(known, tool)):
+            self._wanted[reading.model_dump_json()] = reading
+        return earlier
+
+    def _read_inside(
+        self, tool: Signature, arguments: Json, taken: bodies.Facts, given: Json
+    ) -> e.Looked:
+        key = canonical([tool.name, arguments, given, len(self._workspace.changes)])
+        if key not in self._answers:
+            fact = self._workspace.read(tool, arguments, taken)
+            self._answers[key] = e.Looked(
+                tool=tool.name, arguments=arguments, result=bodies.recorded(fact), **marks(fact)
+            )
+        return self._answers[key]
+
+    def _read_already(self, reading: e.Reading) -> e.Looked | None:
+        run, wanted = self._step.run, (reading.tool, reading.arguments, reading.given)
+        is_recent = run.read_at is not None and run.now - run.read_at <= RECENT
+        found = (each for each in run.readings if (each.tool, each.arguments, each.given) == wanted)
+        answer = next(found, None) if is_recent else None
+        return answer and answer.model_copy(update={"given": None, "kept": True})
+
+    def _is_stale(self, known: Known, tool: Signature) -> bool:
+        run = self._step.run
+        has_waited = known.waits != run.waits or run.now - known.at > RECENT
+        return has_waited or bool(tool.result and known.has_expired(tool.result, run.now))
+
+
+def _earlier(
+    passed: Passed, facts: bodies.Facts, tool: Signature, arguments: Json
+) -> tuple[e.Looked, Known | None]:
+    """What the same read gave for the first decision, and when."""
+    asked: Json = {"tool": tool.name, "arguments": arguments, "kept": True}
+    for each in passed.looked:
+        if (each.tool, each.arguments) == (tool.name, arguments):
+            known = Known(each.result or {}, passed.at, waits=passed.waits)
+            return e.Looked(**asked, result=each.result, refusal=each.refusal), known
+    for known in facts.values():
+        if known.source and (known.source.tool, known.source.arguments) == (tool.name, arguments):
+            return e.Looked(**asked, result=known.value), known
+    return e.Looked(**asked, refusal=f"{tool.name} has no current answer to this"), None

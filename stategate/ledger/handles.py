@@ -1,0 +1,69 @@
+"""What a body reaches the database by: a `Db`, or SQLAlchemy's `Connection` or `Session`."""
+
+import sys
+from collections.abc import Callable
+from typing import Any, TypeVar
+
+from sqlalchemy import Connection
+from sqlalchemy.exc import DBAPIError, MultipleResultsFound, NoResultFound, StatementError
+
+from stategate.errors import Refusal
+from stategate.ledger.db import Db
+from stategate.ledger.rows import refusal_for
+from stategate.storage.lent import Lent
+
+T = TypeVar("T")
+
+
+def is_handle(kind: object) -> bool:
+    return kind is Db or kind is Connection or _is_session(kind)
+
+
+class Handles:
+    """Those of one call of a body. All are on one connection, and none can commit it."""
+
+    def __init__(self, connection: Lent, seed: str = "", *, writable: bool = False) -> None:
+        self.db = Db(connection, seed, writable)
+        self._connection = connection
+        self._sessions: dict[type[Any], Any] = {}
+
+    def of(self, kind: type[Any]) -> Any:
+        if kind is Db:
+            return self.db
+        if kind is Connection:
+            return self._connection
+        if kind not in self._sessions:
+            session = kind(bind=self._connection, join_transaction_mode="create_savepoint")
+            self._sessions[kind] = session
+        return self._sessions[kind]
+
+    def lend(self, function: Callable[["Handles"], T]) -> T:
+        """Call a body. What the database says against its data is a `Refusal`."""
+        try:
+            with self._connection.loan():
+                return self._flushed(function)
+        except NoResultFound:
+            raise Refusal("no matching row") from None
+        except MultipleResultsFound:
+            raise Refusal("more than one matching row") from None
+        except (StatementError, OverflowError) as error:
+            if isinstance(error, DBAPIError) and (refusal := refusal_for(error)):
+                raise refusal from None
+            if isinstance(getattr(error, "orig", error), OverflowError):
+                raise Refusal("the database cannot work with a number this large") from None
+            raise
+
+    def _flushed(self, function: Callable[["Handles"], T]) -> T:
+        try:
+            result = function(self)
+            for session in reversed(self._sessions.values()):
+                session.commit()
+            return result
+        finally:
+            for session in reversed(self._sessions.values()):
+                session.close()
+
+
+def _is_session(kind: object) -> bool:
+    orm = sys.modules.get("sqlalchemy.orm")  # slow to import, and whoever names a Session has it
+    return orm is not None and isinstance(kind, type) and issubclass(kind, orm.Session)

@@ -1,0 +1,1 @@
+"""Watching on PostgreSQL, with no DDL and at its default isolation."""

@@ -1,0 +1,182 @@
+"""Accounting for one write: rows are looked for until they explain the server's own counts."""
+
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field
+from typing import Any
+
+from sqlalchemy.exc import DataError
+
+from stategate.errors import Refusal
+from stategate.ledger.capture import MAX_ROWS, RowChange, Unaccountable
+from stategate.ledger.postgresql.catalog import Catalog, Counts, Name, Relation, quoted
+from stategate.ledger.postgresql.rows import Key, Row, Rows
+
+MAX_SCANNED_BYTES = 256 * 1024 * 1024
+_INSERTS_INTO = re.compile(r'(?i)\bINSERT\s+INTO\s+(?:(?:"[^"]+"|\w+)\.)?("[^"]+"|\w+)')
+_NTH_ROW = re.compile(r"(.*?)(__\d+|_m\d+)?")  # SQLAlchemy's names for the rows of one INSERT
+_SIZE = """
+SELECT coalesce(sum(pg_relation_size(relid)), pg_relation_size(%(name)s::regclass))
+FROM pg_partition_tree(%(name)s::regclass)
+"""
+
+
+@dataclass
+class _Touched:
+    """One table's rows that a write has come near."""
+
+    table: Relation
+    before: dict[Key, Row] = field(default_factory=dict)
+    written: dict[Key, None] = field(default_factory=dict)
+    versions: set[str] = field(default_factory=set)  # each stands for an insert or an update
+    now: dict[Key, Row] = field(default_factory=dict)
+
+    @property
+    def inserted(self) -> int:
+        return len(self.written.keys() - self.before.keys())
+
+    @property
+    def deleted(self) -> int:
+        return len((self.before.keys() | self.written.keys()) - self.now.keys())
+
+    def has_old_rows(self, counts: Counts) -> bool:
+        return (len(self.versions) - self.inserted, self.deleted) == counts[1:]
+
+    def explains(self, counts: Counts) -> bool:
+        return self.has_old_rows(counts) and self.inserted == counts.inserted
+
+
+class Write:
+    def __init__(self, catalog: Catalog, rows: Rows, earlier: set[str]) -> None:
+        """`earlier` has the versions that the transaction's earlier writes left, and gets more."""
+        self._catalog, self._rows, self._earlier = catalog, rows, earlier
+        self._tables: dict[Name, _Touched] = {}
+        self._hints: dict[str, list[dict[str, Any]]] = {}  # inserted values, by bare table name
+
+    def see(self, table: Relation, rows: Iterable[Row]) -> None:
+        touched = self._touched(table)
+        for row in rows:
+            if row.version in touched.versions or (
+                row.is_ours and row.version not in self._earlier
+            ):
+                touched.versions.add(row.version)
+                touched.written[row.key] = None
+            else:
+                touched.before.setdefault(row.key, row)
+
+    def hint(self, statement: str, rows: Iterable[dict[str, Any]]) -> None:
+        """An INSERT's parameters, or what it returned, mostly hold the keys of its rows."""
+        if into := _INSERTS_INTO.search(statement):
+            name = into[1].strip('"') if into[1].startswith('"') else into[1].lower()
+            for values in rows:
+                nth: dict[str | None, dict[str, Any]] = {}
+                for parameter, value in values.items():
+                    column, suffix = _NTH_ROW.fullmatch(parameter).groups()  # type: ignore[union-attr]
+                    nth.setdefault(suffix, {})[column] = value
+                self._hints.setdefault(name, []).extend(nth.values())
+
+    def unexplained(self, counts: dict[Name, Counts]) -> list[Relation]:
+        """Find each new version. Returns the tables that may have lost rows that nobody saw."""
+        if sum(map(sum, counts.values())) > MAX_ROWS:
+            raise Refusal(f"it would change more than {MAX_ROWS:,} rows")
+        tables = [self._catalog.relation(name) for name in counts]
+        return [each for each in tables if not self._search(self._touched(each), counts[each.name])]
+
+    def look_back(self, table: Relation) -> list[Row]:
+        """After a rollback: the rows that the write may have updated or deleted."""
+        lock, touched = table.may_lock_rows, self._touched(table)
+        keyed = self._rows.keyed(table, touched.written, lock=lock) if table.shape.key else []
+        released = self._rows.released(table, lock=lock)
+        if len(released) > MAX_ROWS:
+            raise unaccountable(table)
+        return [*keyed, *released]
+
+    def changes(self, counts: dict[Name, Counts]) -> Iterator[RowChange]:
+        for name, touched in self._tables.items():
+            if name not in counts:
+                continue
+            table = touched.table
+            if touched.inserted > counts[name].inserted + counts[name].updated:
+                raise unaccountable(table)
+            self._earlier |= touched.versions
+            keys = [
+                *sorted(touched.before, key=_natural),
+                *(k for k in touched.now if k not in touched.before),
+            ]
+            for key in keys:
+                before, after = (each.get(key) for each in (touched.before, touched.now))
+                old, new = (each and table.values(each.values) for each in (before, after))
+                if old != new:
+                    yield RowChange(table.shape, old, new)
+
+    def _touched(self, table: Relation) -> _Touched:
+        return self._tables.setdefault(table.name, _Touched(table))
+
+    def _search(self, touched: _Touched, counts: Counts) -> bool:
+        """From the cheapest place to the dearest."""
+        table = touched.table
+        self._find(touched, self._rows.keyed(table, touched.before | touched.written))
+        for place in (self._hinted, self._newest):
+            if not touched.explains(counts) and counts.inserted:
+                self._find(touched, place(table, counts))
+        if touched.explains(counts):
+            return True
+        size = self._catalog.run(_SIZE, {"name": table.sql})[0][0]
+        if size > MAX_SCANNED_BYTES:
+            raise unaccountable(table)
+        self._find(touched, self._rows.ours(table))
+        # An insert that was not found was undone, unless a policy hides its row.
+        return touched.explains(counts) if table.hides_rows else touched.has_old_rows(counts)
+
+    def _find(self, touched: _Touched, rows: list[Row]) -> None:
+        known = [
+            r
+            for r in rows
+            if r.key in touched.before or (r.is_ours and r.version not in self._earlier)
+        ]
+        self.see(touched.table, known)
+        touched.now |= {row.key: row for row in known}
+
+    def _hinted(self, table: Relation, _: Counts) -> list[Row]:
+        names = table.shape.key
+        hints = (
+            each for each in self._hints.get(table.name[1], ()) if names and {*names} <= each.keys()
+        )
+        keys = {tuple(str(each[name]) for name in names) for each in hints}
+        if not keys:
+            return []
+        found: list[Row] = []
+        self._catalog.run("SAVEPOINT stategate_hint")
+        with suppress(DataError):  # a parameter may be named as the key, and be something else
+            found = self._rows.keyed(table, keys)
+        self._catalog.run("ROLLBACK TO stategate_hint; RELEASE stategate_hint")
+        return found
+
+    def _newest(self, table: Relation, counts: Counts) -> list[Row]:
+        """A serial key is among the highest, and a table that only grows does so at its end."""
+        if table.shape.key:
+            first = quoted(table.shape.key[0])
+            last = (
+                f"SELECT {first} FROM {table.source} ORDER BY 1 DESC LIMIT {counts.inserted + 200}"
+            )
+            return self._rows.ours(table, f"t.{first} = ANY(ARRAY({last}))")
+        pages = f"pg_relation_size({self._rows.literal(table.sql)}::regclass) / 8192"
+        return self._rows.ours(table, f"t.ctid >= format('(%s,0)', greatest({pages} - 64, 0))::tid")
+
+
+def _natural(key: Key) -> list[tuple[int, str]]:
+    return [(len(each) if each.isdigit() else 0, each) for each in key]
+
+
+def unaccountable(table: Relation) -> Unaccountable:
+    name = table.shape.name
+    if table.hides_rows:
+        return Unaccountable(
+            f"it changes rows of {name} that row-level security hides, so no request could show "
+            "them. Give the worker's role a policy that lets it read what it writes"
+        )
+    return Unaccountable(
+        f"it changes rows of {name} that cannot be found, so no request could show them. "
+        f"Have the table report them: stategate migrate --watch {name}"
+    )

@@ -1,0 +1,75 @@
+"""On an exact path: the commit's checks, in a world that has changed since the calls were made."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+
+from stategate.gate.guards import Guard
+from stategate.gate.rules import fact_of
+from stategate.proof.decisions import Decision, Theory
+from stategate.proof.symbols import Record
+from stategate.proof.worlds import Step, World
+
+Way = tuple[Step, ...]
+
+
+def extended(way: Way, step: Step) -> Way:
+    """This and the next two mirror `gate.way`."""
+
+    def place(each: Step) -> object:
+        edge = each.decision.edge
+        return edge.source, None if edge.by == "code" else edge.tool
+
+    fixed, loose = _parts(way)
+    way = fixed + tuple(each for each in loose if place(each) != place(step))
+    return (*way, step) if step.is_staged or step.decision.edge.guards else way
+
+
+def entered(way: Way, state: str) -> Way:
+    fixed, loose = _parts(way)
+    return fixed + tuple(each for each in loose if each.decision.edge.source != state)
+
+
+def unstaged(way: Way) -> Way:
+    return way[: next((n for n, each in enumerate(way) if each.is_staged), len(way))]
+
+
+def checks_again(
+    theory: Theory, world: World, conditions: Sequence[Guard]
+) -> Iterator[tuple[Step, Step]]:
+    """Each step on the way, and the one that checks it again. `conditions` are on the suspect."""
+    results: dict[Record, Record] = {}  # what each write returns now
+    readings: dict[Record, Record] = {}  # the last reading of each fact
+    current: set[Record] = set()  # those that no write has followed
+    for number, step in enumerate(world.way, len(world.steps)):
+        first, tool = step.decision, step.decision.edge.tool
+        scope = theory.solver.scope(f"{first.scope.name} again {number}")
+        is_suspect = world.suspect is not None and world.suspect.call is first.call
+        replaced = tool and tool.kind == "read" and fact_of(tool)
+        guarded = _facts_of(first.edge.guards) - {replaced.__name__ if replaced else ""}
+        named = guarded | (_facts_of(conditions) if is_suspect else set())
+        facts = {name: results.get(each, each) for name, each in first.facts.items()}
+        looks = {}
+        for name in sorted(named & step.readable):
+            then = facts[name]
+            if then not in readings or (name in guarded and then not in current):
+                readings[then] = scope.record(f"{name} now", then.model)
+                current.add(then)
+            facts[name] = looks[then.model] = readings[then]
+        again = Decision(
+            theory, first.edge, "recheck", scope, facts, frozenset(), True, first, looks
+        )
+        result = None
+        if tool and tool.kind == "write":
+            current.clear()
+            if step.result:
+                result = results[step.result] = scope.record("result", step.result.model)
+        yield step, replace(step, decision=again, result=result)
+
+
+def _facts_of(guards: Sequence[Guard]) -> set[str]:
+    return {p.type.__name__ for guard in guards for p in guard.parameters if p.source == "fact"}
+
+
+def _parts(way: Way) -> tuple[Way, Way]:
+    end = next((n for n in range(len(way), 0, -1) if way[n - 1].is_staged), 0)
+    return way[:end], way[end:]

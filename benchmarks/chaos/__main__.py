@@ -1,4 +1,4 @@
-"""Runs refunds and payments on contended accounts under faults, and audits the money."""
+"""Runs agents under faults, beside a second application, and audits the tables."""
 
 import argparse
 import asyncio
@@ -69,6 +69,9 @@ def measure(
         "outcomes": dict(Counter(claim.outcome or "none" for claim in claims)),
         "stopped_by": dict(Counter(c.rule for c in claims if c.outcome == "rejected")),
         "faults_by_kind": fired,
+        "second_application": dict(rig.neighbour.acts),
+        "stopped_at_the_commit": sum("no longer allowed" in claim.reason for claim in claims),
+        "asked_again": sum(len(claim.shown) > 1 for claim in claims if claim.kind == "closure"),
         "findings": [f"{kind}: {what}" for kind, found in findings.items() for what in found],
         "failures": [
             f"{claim.id}: {claim.reason}" for claim in claims if claim.outcome == "failed"
@@ -85,7 +88,8 @@ def show(reports: list[Report]) -> None:
         return [name, *(each[name] for each in reports)]
 
     table = [row("runs"), row("express"), *rows("outcomes", "outcome"), row("faults")]
-    table += [*rows("faults_by_kind", "fault"), *map(row, (*KINDS, "seconds"))]
+    table += [*rows("faults_by_kind", "fault"), *rows("second_application", "second application")]
+    table += [row("stopped_at_the_commit"), row("asked_again"), *map(row, (*KINDS, "seconds"))]
     print_table(["", *(each["database"] for each in reports)], table)
     for each in reports:
         for finding in each["findings"]:

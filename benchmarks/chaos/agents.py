@@ -10,6 +10,7 @@ from typing import Annotated
 
 from sqlalchemy import BigInteger, Column, MetaData, Table, Text
 
+from benchmarks.chaos.closure import closure
 from samples import payment as payment_sample
 from stategate import Agent, Bound, Commit, Db, Fact, Graph, Id, State, Toolbox, Write
 from stategate.testing.scripted import Move, Turn, call
@@ -59,12 +60,14 @@ def instant(agent: Agent) -> Agent:
 
 
 credit = Agent(name="credit", graph=CreditGraph, tools=tools, instructions="Credit the wallet.")
-AGENTS = [refund, payment, credit, instant(refund), instant_payment, instant(credit)]
+AGENTS = [refund, payment, credit, closure, instant(refund), instant_payment, instant(credit)]
 
 
 def script(turn: Turn) -> Move:
     if "credit_wallet" in turn.tools:
         return call("credit_wallet")
+    if "close_client" in turn.tools:
+        return call("close_client")
     is_payment = "validate_identity" in turn.tools or "charge_provider" in turn.tools
     return payment_sample.script(turn) if is_payment else _refund(turn)
 

@@ -11,7 +11,16 @@ from typing import Any
 
 from sqlalchemy import Connection, create_engine, text
 
-KINDS = ("lost", "doubled", "unapproved", "over_limit", "wedged", "misreported")
+KINDS = (
+    "lost",
+    "doubled",
+    "unapproved",
+    "over_limit",
+    "wedged",
+    "misreported",
+    "false_guard",
+    "unshown",
+)
 # By kind of run: the most cents without review, and the approvers needed above that.
 REVIEW = {"refund": (50_000, 1), "payment": (200_000, 2)}
 UNREVIEWED_REFUNDS_CENTS = 100_000
@@ -32,6 +41,7 @@ class Claim:
     approvers: frozenset[str] = frozenset()  # other than its requester
     reason: str = ""
     rule: str | None = None
+    shown: frozenset[frozenset[str]] = frozenset()  # the rows of each request that was approved
 
 
 def audit(
@@ -48,6 +58,8 @@ def audit(
             *_charges(connection, claims, provider_log),
             *_balances(connection, opening),
             *_limits(connection, claims),
+            *_freezes(connection),
+            *_closures(connection, claims),
         ]
     engine.dispose()
     return {kind: [what for each, what in findings if each == kind] for kind in KINDS}
@@ -78,6 +90,8 @@ def _runs(connection: Connection, claims: Sequence[Claim]) -> Iterator[Finding]:
         cents = paid[claim.id]
         if claim.outcome is None:
             yield "wedged", f"{claim.id} never ended"
+        if claim.kind == "closure":
+            continue
         if cents or claim.outcome == "committed":
             yield from _compare(f"{claim.id} paid", cents, claim.cents)
         if cents and claim.outcome not in ("committed", None):
@@ -138,7 +152,7 @@ def _limits(connection: Connection, claims: Sequence[Claim]) -> Iterator[Finding
     reviewed = {claim.id for claim in claims if claim.approvers}
     unreviewed: dict[str, int] = defaultdict(int)
     query = """SELECT ticket_id, customer_id, amount_cents
-        FROM refunds JOIN orders ON orders.id = order_id"""
+        FROM refunds JOIN orders ON orders.id = order_id WHERE ticket_id <> 'by-hand'"""
     for ticket, customer, cents in connection.execute(text(query)):
         unreviewed[customer] += 0 if ticket in reviewed else cents
     excesses = {
@@ -161,3 +175,29 @@ def _limits(connection: Connection, claims: Sequence[Claim]) -> Iterator[Finding
         for id, cents in excess.items():
             if cents > 0:
                 yield "over_limit", f"{id} {what} {cents} cents past its limit"
+
+
+def _freezes(connection: Connection) -> Iterator[Finding]:
+    paid = "SELECT holder, at_end - at_start FROM freezes WHERE at_end IS NOT NULL"
+    for account, payments in _sums(connection, paid).items():
+        if payments:
+            yield "false_guard", f"{account} made {payments} payments while it was frozen"
+    gone = """SELECT holder FROM freezes WHERE holder NOT IN
+        (SELECT id FROM clients UNION SELECT id FROM accounts)"""
+    for client in connection.scalars(text(gone)):
+        yield "false_guard", f"{client} was deleted while it was frozen"
+
+
+def _closures(connection: Connection, claims: Sequence[Claim]) -> Iterator[Finding]:
+    left = set(connection.scalars(text("SELECT id FROM clients")))
+    gone = defaultdict(set)
+    query = "SELECT client_id, id FROM invoices_issued WHERE id NOT IN (SELECT id FROM invoices)"
+    for client, invoice in connection.execute(text(query)):
+        gone[client].add(f"invoices {invoice}")
+    for claim in (each for each in claims if each.kind == "closure"):
+        is_deleted = claim.id not in left
+        if claim.outcome and is_deleted != (claim.outcome == "committed"):
+            yield "misreported" if is_deleted else "lost", f"{claim.id} said {claim.outcome}"
+        rows = gone[claim.id] | ({f"clients {claim.id}"} if is_deleted else set())
+        if rows and not any(rows <= request for request in claim.shown):
+            yield "unshown", f"{claim.id} deleted {len(rows)} rows, and no request showed them all"

@@ -28,6 +28,7 @@ AT_ONCE = 12
 STALLED_SECONDS = 4  # after which a run gives up its place, so that a takeover holds up no other
 MOST_OPEN = 40  # a starved development server drowns in the timeouts of many more
 DELAY_SECONDS = 8
+MEDDLES_AT_START, MEDDLES_AT_APPROVAL = 0.15, 0.5  # the chance that the second application acts
 ASK_ANYWAY_SECONDS = 15  # a run that was reset may wait without the database saying so
 PATIENCE_SECONDS = 300  # in which no run ends, after which the open ones are wedged
 
@@ -106,6 +107,8 @@ class _Run:
         self.handle = client.get_workflow_handle(job.id)
         self.dice = random.Random(f"{job}")
         self.approvers: set[str] = set()
+        self.shown: set[frozenset[str]] = set()
+        self.meddling: list[asyncio.Task[None]] = []
 
     async def follow(self, patience: _Patience) -> Claim:
         job, faults = self.job, self.rig.faults
@@ -113,6 +116,7 @@ class _Run:
         with suppress(TimeoutError):
             async with patience.lasting():
                 await _insist(self._start)
+                self._meddle(MEDDLES_AT_START, within=1)
                 if faults.take("reset_midway"):
                     await asyncio.sleep(self.dice.random())
                     await _insist(lambda: self._reset(f"{job.id} midway"))
@@ -121,6 +125,7 @@ class _Run:
                     await _insist(lambda: self._reset(f"{job.id} after its end"))
                     ended = await self._attend()
                 result = ended
+        await asyncio.gather(*self.meddling)
         return Claim(
             id=job.id,
             kind=job.kind,
@@ -130,7 +135,18 @@ class _Run:
             approvers=frozenset(self.approvers - {job.input.get("requested_by")}),
             reason=result.get("reason", ""),
             rule=result.get("rule"),
+            shown=frozenset(self.shown),
         )
+
+    def _meddle(self, chance: float, *, within: float) -> None:
+        """The second application may act at about the time that the run commits."""
+
+        async def meddle(dice: random.Random) -> None:
+            await asyncio.sleep(dice.uniform(0, within))
+            await asyncio.to_thread(self.rig.neighbour.meddle, self.job, dice)
+
+        if self.dice.random() < chance:
+            self.meddling.append(asyncio.create_task(meddle(random.Random(self.dice.random()))))
 
     async def _start(self) -> None:
         with suppress(WorkflowAlreadyStartedError):  # The answer to an earlier try was lost.
@@ -174,6 +190,10 @@ class _Run:
         if faults.take("approval_delayed"):
             await asyncio.sleep(DELAY_SECONDS)
         copies = 2 if self.job.is_approved and faults.take("approval_doubled") else 1
+        if self.job.is_approved:
+            changes = status["pending"]["changes"]
+            self.shown.add(frozenset(f"{c['table']} {c['key'].get('id')}" for c in changes))
+            self._meddle(MEDDLES_AT_APPROVAL, within=0.15)
         for signal, name in self.job.answers:
             if signal == "approve":
                 self.approvers.add(name)

@@ -14,6 +14,7 @@ from tempfile import TemporaryDirectory
 from activities.payment import PROVIDER_SETTING
 from benchmarks.chaos import agents, workers
 from benchmarks.chaos.faults import Faults
+from benchmarks.chaos.neighbour import Neighbour
 from benchmarks.chaos.workload import Job, seed_tables
 from benchmarks.postgres import PostgresServer
 from samples._provider import Charge, Mishap, Provider
@@ -41,6 +42,7 @@ class Rig:
     address: str
     database_url: str
     provider: Provider
+    neighbour: Neighbour
     faults: Faults
     outages: dict[str, Callable[[], None]]  # by fault; each returns once its server is back
 
@@ -59,7 +61,8 @@ def rig_for(jobs: list[Job], database: str, folder: Path, *, sabotage: bool) -> 
         mode = "sabotage" if sabotage else "intact"
         stack.enter_context(_workers(folder, [temporal.address, model.base_url, mode], settings))
         outages = {"temporal_restart": lambda: _crash(temporal), "database_outage": outage}
-        yield Rig(temporal.address, url, provider, faults, outages)
+        neighbour = stack.enter_context(closing(Neighbour(url)))
+        yield Rig(temporal.address, url, provider, neighbour, faults, outages)
 
 
 def _database(stack: ExitStack, kind: str, folder: Path) -> tuple[str, Callable[[], None]]:

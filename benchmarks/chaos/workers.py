@@ -30,7 +30,7 @@ from stategate.storage import Database
 WORKERS = 3
 QUEUE = "chaos"
 MODEL_SECONDS = 10
-_MOVES_MONEY = ("UPDATE customers", "UPDATE accounts", "UPDATE wallets")
+_MOVES_MONEY = ("UPDATE customers", "UPDATE accounts", "UPDATE wallets", "DELETE FROM clients")
 
 
 async def connect_locally(address: str) -> Client:

@@ -5,14 +5,15 @@ from dataclasses import dataclass
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal
 
-from sqlalchemy import Connection, Table
+from sqlalchemy import Column, Connection, Integer, MetaData, Table, Text
 
 from activities.payment import accounts
 from activities.refund import customers, orders, tickets
 from benchmarks.chaos.agents import AGENTS, POOL, wallets
+from benchmarks.chaos.closure import clients, invoices
 from stategate.storage import Database
 
-Kind = Literal["refund", "payment", "credit"]
+Kind = Literal["refund", "payment", "credit", "closure"]
 
 RUNS_PER_PARTY = 80  # few customers and payers, so that their limits are reached
 PAYEES = 3
@@ -21,10 +22,22 @@ ORDER_CENTS = 90_000
 OPENING_CENTS = (9_000_000, 1_200_000)
 REQUESTER = "ada"
 
+# What the second application writes down, and no agent touches.
+records = MetaData()
+invoices_issued = Table("invoices_issued", records, Column("id", Text), Column("client_id", Text))
+freezes = Table(
+    "freezes",
+    records,
+    Column("id", Text),
+    Column("holder", Text),  # an account, or a client
+    Column("at_start", Integer),  # the account's payments
+    Column("at_end", Integer),  # null while it lasts, and a client's lasts for good
+)
+
 
 @dataclass(frozen=True)
 class Job:
-    """One run. Its id is also that of its ticket, payment or wallet."""
+    """One run. Its id is also that of its ticket, payment, wallet or client."""
 
     id: str
     kind: Kind
@@ -43,7 +56,13 @@ class Job:
         return f"{self.cents // 100}.{self.cents % 100:02}"
 
     @property
+    def order(self) -> str:
+        return f"order-{self.party}-{self.other}"
+
+    @property
     def input(self) -> dict[str, Any]:
+        if self.kind == "closure":
+            return {"client_id": self.id}
         if self.kind == "refund":
             return {"ticket_id": self.id}
         if self.kind == "credit":
@@ -64,7 +83,7 @@ class Job:
 
 def plan(runs: int, seed: int, express: float) -> list[Job]:
     dice = random.Random(f"runs {seed}")
-    kinds: list[Kind] = ["refund", "payment", "refund", "payment", "credit"]
+    kinds: list[Kind] = ["refund", "payment", "refund", "payment", "credit", "closure"]
     parties = 1 + runs // RUNS_PER_PARTY
     jobs = []
     for number in range(runs):
@@ -75,7 +94,7 @@ def plan(runs: int, seed: int, express: float) -> list[Job]:
             Job(
                 id=f"{kind}-{number}",
                 kind=kind,
-                express=dice.random() < express,
+                express=dice.random() < express and kind != "closure",  # which always asks
                 cents=dice.randint(100, 350_000 if kind == "payment" else 65_000),
                 party=party,
                 other=dice.randrange(12),
@@ -97,17 +116,19 @@ def seed_tables(url: str, jobs: list[Job]) -> None:
                 connection.execute(table.insert(), rows)
 
     database = Database(url)
-    database.migrate(*dict.fromkeys(agent.tools.metadata for agent in AGENTS))
+    database.migrate(records, *dict.fromkeys(agent.tools.metadata for agent in AGENTS))
     database.write(insert)
     database.close()
 
 
 def _rows(jobs: list[Job]) -> dict[Table, list[dict[str, Any]]]:
-    refunds = {job: f"order-{job.party}-{job.other}" for job in jobs if job.kind == "refund"}
+    refunds = {job: job.order for job in jobs if job.kind == "refund"}
     owners = {order: f"customer-{job.party}" for job, order in refunds.items()}
     order = {"total_cents": ORDER_CENTS, "placed_on": datetime.now(UTC).date() - timedelta(days=5)}
     account = {"holder": REQUESTER, "verified": True, "disputes": 0}
     credited = [job.id for job in jobs if job.kind == "credit"]
+    closed = [job.id for job in jobs if job.kind == "closure"]
+    issued = [{"id": f"{id}/{number}", "client_id": id} for id in closed for number in range(3)]
     return {
         customers: [{"id": id, "name": id, "balance_cents": 0} for id in set(owners.values())],
         orders: [{"id": id, "customer_id": owner, **order} for id, owner in owners.items()],
@@ -119,5 +140,8 @@ def _rows(jobs: list[Job]) -> dict[Table, list[dict[str, Any]]]:
             {"id": id, "balance_cents": cents, **account}
             for id, cents in opening_balances(jobs).items()
         ],
+        clients: [{"id": id, "status": "active"} for id in closed],
+        invoices: issued,
+        invoices_issued: issued,
         wallets: [{"id": id, "balance_cents": 0} for id in (POOL, *credited)],
     }

@@ -9,7 +9,7 @@ from benchmarks.chaos.audit import KINDS, Claim, audit
 from benchmarks.chaos.faults import DECK, Faults, schedule
 from benchmarks.chaos.workload import Job, plan
 
-# One refund of 600.00, one payment of 2,500.00 and one credit of 1.00, all in order.
+# One refund of 600.00, one payment of 2,500.00, one credit of 1.00 and one closure, all in order.
 BOOKS = """
 CREATE TABLE customers AS SELECT 'C' id, 60000 balance_cents;
 CREATE TABLE orders AS SELECT 'O' id, 'C' customer_id, 200000 total_cents;
@@ -18,12 +18,17 @@ CREATE TABLE ledger_entries AS SELECT 'R' refund_id, 60000 amount_cents UNION SE
 CREATE TABLE accounts AS SELECT 'A' id, 50000 balance_cents UNION SELECT 'B', 250000;
 CREATE TABLE postings AS SELECT 'payment' payment_id, 'A' account_id, 'payment' kind,
     -250000 amount_cents UNION SELECT 'payment', 'B', 'payment', 250000;
-CREATE TABLE wallets AS SELECT 'credit' id, 100 balance_cents UNION SELECT 'pool', -100
+CREATE TABLE wallets AS SELECT 'credit' id, 100 balance_cents UNION SELECT 'pool', -100;
+CREATE TABLE clients AS SELECT 'kept' id;
+CREATE TABLE invoices AS SELECT 'kept/1' id;
+CREATE TABLE invoices_issued AS SELECT 'kept/1' id, 'kept' client_id UNION SELECT 'I', 'closure';
+CREATE TABLE freezes AS SELECT 'A' holder, 1 at_start, 1 at_end UNION SELECT 'kept', 0, NULL
 """
 CLAIMS = [
     Claim("refund", "refund", 60_000, "committed", approvers=frozenset({"dana"})),
     Claim("payment", "payment", 250_000, "committed", "delivered", frozenset({"dana", "eli"})),
     Claim("credit", "credit", 100, "committed"),
+    Claim("closure", "closure", 1, "committed", shown=[{"clients closure", "invoices I"}]),
 ]
 CHARGE = {"payment_id": "payment", "amount_cents": 250_000, "charged": True}
 REVERSAL = """
@@ -75,6 +80,10 @@ def case(kinds, sql="", log=(CHARGE,), opening=300_000, **changed):
             opening=3_000_000,
             payment={"cents": 2_500_000},
         ),
+        case("false_guard", "UPDATE freezes SET at_start = 0"),
+        case("false_guard", "INSERT INTO freezes VALUES ('closure', 0, NULL)"),
+        case("unshown", "INSERT INTO invoices_issued VALUES ('J', 'closure')"),
+        case("misreported", closure={"outcome": "rejected"}),
         case("wedged", credit={"outcome": None}),
         case("misreported", refund={"outcome": "rejected"}),
         case("misreported", payment={"effect": "failed"}),

@@ -26,7 +26,8 @@ def files_in(*folders):
 def test_the_wheel_holds_the_package_and_the_project_as_data(tmp_path):
     names = built(tmp_path, "standard")
     project = {"worker.py", *files_in("statemachines", "activities", "workflows", "samples")}
-    assert names == files_in("stategate") | {f"stategate/_project/{each}" for each in project}
+    package = {*files_in("stategate"), "stategate_alembic.py"}
+    assert names == package | {f"stategate/_project/{each}" for each in project}
     assert {"stategate/py.typed", "stategate/__init__.pyi"} <= names
 
 

@@ -1,6 +1,7 @@
 """An Alembic plugin: a team's `revision --autogenerate` does not offer to drop Stategate's tables.
 
-Alembic loads it in any environment that has Stategate installed, by its entry point.
+Alembic loads it in any environment that has Stategate installed, by its entry point. It stands
+outside the package, so that a team's migrations import nothing else of Stategate.
 """
 
 from typing import Any

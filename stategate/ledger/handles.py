@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import Any, TypeVar
 
 from sqlalchemy import Connection
@@ -26,10 +27,13 @@ class Handles:
         self.db = Db(connection, seed, writable)
         self._connection = connection
         self._sessions: dict[type[Any], Any] = {}
+        self._ending = ExitStack()
+        self._is_on_loan = False
 
     def of(self, kind: type[Any]) -> Any:
         if kind is Db:
             return self.db
+        self.take_savepoint()
         if kind is Connection:
             return self._connection
         if kind not in self._sessions:
@@ -37,10 +41,16 @@ class Handles:
             self._sessions[kind] = session
         return self._sessions[kind]
 
+    def take_savepoint(self) -> None:
+        """A `Db` cannot end its transaction, and so needs none unless that has to outlive an error."""
+        if not self._is_on_loan:
+            self._is_on_loan = True
+            self._ending.enter_context(self._connection.loan())
+
     def lend(self, function: Callable[["Handles"], T]) -> T:
         """Call a body. What the database says against its data is a `Refusal`."""
         try:
-            with self._connection.loan():
+            with self._ending:
                 return self._flushed(function)
         except NoResultFound:
             raise Refusal("no matching row") from None

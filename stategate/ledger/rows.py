@@ -15,6 +15,7 @@ from stategate.storage.errors import sqlstate
 
 Values = Mapping[str, Any]
 
+HELD = "stategate_held"  # marks a statement whose only row the one before it has locked
 _DEFAULT_SCALE = 10
 _RAISED_BY_TRIGGER = "P0001"
 _NOT_ALLOWED = "42501"
@@ -58,7 +59,8 @@ class Rows:
         # FOR NO KEY UPDATE does not wait for those who only refer to the row.
         self._lock = table.select().where(*by_key).with_for_update(key_share=True)
         self._insert = table.insert().returning(table)
-        self._update = table.update().where(*by_key).returning(table)
+        update = table.update().where(*by_key).returning(table)
+        self._update = update.execution_options(**{HELD: True})
         self._delete = table.delete().where(*by_key).returning(table)
 
     def lock(self, connection: Connection, key: Values) -> Values | None:

@@ -29,7 +29,7 @@ class Transaction:
 
     def read(self, work: Work[T]) -> T:
         """No other transaction can change the rows that it reads until this one ends."""
-        return self._watch.read(lambda: Handles(self._connection).lend(work))
+        return self._watch.read(lambda: self._lend(Handles(self._connection), work))
 
     def write(
         self, work: Work[T], seed: str, *, is_last: bool = False, trial: Sequence[Change] = ()
@@ -38,7 +38,7 @@ class Transaction:
 
         def attempt() -> tuple[T, list[Change]]:
             handles = Handles(self._connection, seed, writable=True)
-            return handles.lend(work), handles.db.changes
+            return self._lend(handles, work), handles.db.changes
 
         (result, notes), found = self._watch.write(attempt, is_last=is_last)
         rows = [as_declared(row, self._tables.get(row.shape.name)) for row in found]
@@ -61,6 +61,11 @@ class Transaction:
     def confirm(self) -> None:
         """Call after the last body, and before Stategate's own tables are written."""
         self._watch.confirm()
+
+    def _lend(self, handles: Handles, work: Work[T]) -> T:
+        if self._connection.dialect.name == "postgresql":  # which takes nothing after an error
+            handles.take_savepoint()
+        return handles.lend(work)
 
 
 @contextmanager

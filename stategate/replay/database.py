@@ -69,6 +69,7 @@ class ReadBodies:
             call = tool.tool.model_validate(given)
             fact = Handles(self._connection).lend(lambda h: body.function(call, *map(h.of, kinds)))
         except Refusal as refusal:
+            self._connection.rollback()  # PostgreSQL takes nothing more after a failed query
             return Looked(tool=tool.name, arguments=given, refusal=clip(str(refusal), 500))
         if type(fact) is not tool.result:
             raise DefinitionError(f"{body.place}: {tool.name} returned {type(fact).__name__}")

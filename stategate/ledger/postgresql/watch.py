@@ -16,7 +16,7 @@ from stategate.ledger.postgresql.locks import Locks
 from stategate.ledger.postgresql.plans import Plan
 from stategate.ledger.postgresql.rows import Row, Rows, row_of
 from stategate.ledger.postgresql.writes import Write, unaccountable
-from stategate.ledger.rows import refusal_for
+from stategate.ledger.rows import HELD, refusal_for
 from stategate.storage.errors import Overtaken, is_transient
 from stategate.storage.lent import Lent
 from stategate.storage.reporting import NOTICE, SETTING
@@ -150,8 +150,10 @@ class PostgresqlWatch:
             if self._has_let_go:
                 self._locks.regain_unchanged()
 
-    def _before(self, _: Any, __: Any, statement: str, parameters: Any, *___: Any) -> None:
-        if not self._is_lent:
+    def _before(
+        self, _: Any, __: Any, statement: str, parameters: Any, context: Any, ___: Any
+    ) -> None:
+        if not self._is_lent or (context and context.execution_options.get(HELD)):
             return
         try:
             self._prepare(statement, parameters if isinstance(parameters, list) else [parameters])

@@ -42,7 +42,7 @@ class Handles:
         return self._sessions[kind]
 
     def take_savepoint(self) -> None:
-        """A `Db` cannot end its transaction, and so needs none unless that has to outlive an error."""
+        """A `Db` needs one only if the transaction has to outlive an error."""
         if not self._is_on_loan:
             self._is_on_loan = True
             self._ending.enter_context(self._connection.loan())

@@ -90,16 +90,18 @@ def pay(call: Pay, db: Db) -> None:
     db.add(accounts, call.account_id, cents=-call.cents)
 
 
-def payout_agent(graph=None, *, read=get_account, write=pay, wired=None, tables=metadata):
-    tools = Toolbox(tables)
-    tools.body(read)
-    tools.body(write)
+def payout_agent(graph=None, *bodies, read=get_account, write=pay, wired=None, **options):
+    tools = Toolbox(metadata)
+    for body in (read, write, *bodies):
+        tools.body(body)
 
     @tools.body
     def wire(call: Wire) -> None:
         wired.append(call.cents)
 
-    return Agent(name="payout", graph=graph or payout_graph(), instructions="", tools=tools)
+    return Agent(
+        name="payout", graph=graph or payout_graph(), instructions="", tools=tools, **options
+    )
 
 
 def paying(tool="pay", cents=90_000):

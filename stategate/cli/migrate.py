@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 import click
-from sqlalchemy import Connection, MetaData, create_mock_engine, text
+from sqlalchemy import Connection, MetaData, create_mock_engine, inspect, text
 
 from stategate.cli.output import json_option, print_json, say
 from stategate.errors import InputError
@@ -15,7 +15,7 @@ from stategate.storage.engines import OWN_SCHEMA
 
 _NAMED = text(
     "SELECT relnamespace::regnamespace || '.' || quote_ident(relname) FROM pg_class "
-    "WHERE oid = to_regclass(:name) AND relkind IN ('r', 'p')"
+    "WHERE oid = coalesce(to_regclass(:quoted), to_regclass(:name)) AND relkind IN ('r', 'p')"
 )
 
 
@@ -108,6 +108,10 @@ def _creating_sql(connection: Connection, users: Sequence[MetaData]) -> Iterator
     made: list[str] = []
 
     def note(statement: Any, *_: Any, **__: Any) -> None:
+        kind: Any = getattr(statement, "element", None)
+        types: Any = inspect(connection)
+        if type(kind).__name__ in ("ENUM", "DOMAIN") and types.has_type(kind.name, kind.schema):
+            return
         made.append(str(statement.compile(dialect=printer.dialect)).strip())
 
     printer = create_mock_engine(connection.engine.url, note, paramstyle="named")
@@ -118,7 +122,13 @@ def _creating_sql(connection: Connection, users: Sequence[MetaData]) -> Iterator
 
 
 def _watching_sql(connection: Connection, watched: Sequence[str]) -> Iterator[str]:
-    names = {each: connection.scalar(_NAMED, {"name": each}) for each in watched}
+    def find(name: str) -> Any:
+        exact = ".".join(
+            '"' + part.strip('"').replace('"', '""') + '"' for part in name.split(".", 1)
+        )
+        return connection.scalar(_NAMED, {"quoted": exact, "name": exact.lower()})
+
+    names = {each: find(each) for each in watched}
     if unknown := [given for given, found in names.items() if found is None]:
         raise InputError(f"there is no table {unknown[0]} to watch")
     return reporting.statements(names.values())

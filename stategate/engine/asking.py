@@ -1,13 +1,11 @@
 """Putting what is staged to people. Nobody is asked to approve what could not commit."""
 
-from contextlib import suppress
-
 from stategate import ledger
 from stategate.engine.commits import ended_by
 from stategate.engine.rechecking import from_the_start
 from stategate.engine.recording import Done, record
 from stategate.engine.step import Step
-from stategate.engine.workspace import NoLongerPossible, Workspace, rehearse
+from stategate.engine.workspace import Workspace, rehearse
 from stategate.gate import needs, people
 from stategate.gate.changes import Change
 
@@ -24,7 +22,7 @@ def check_edit(step: Step) -> None:
     """Raises `NoLongerPossible` or `Broken`, where `ask` would end the run."""
 
     def check(workspace: Workspace) -> None:
-        workspace.redo(is_whole=True)
+        workspace.redo(step.run.staged, is_whole=True)
         workspace.check_invariants()
 
     if step.run.staged:
@@ -34,8 +32,9 @@ def check_edit(step: Step) -> None:
 def _tried(step: Step, workspace: Workspace) -> Step:
     def trial() -> list[tuple[Change, ...]]:
         first = Workspace(step, workspace.transaction)
-        with suppress(NoLongerPossible):  # the guards, which come next, may say better why
-            first.redo(is_whole=True)
+        from_the_start(
+            step, first
+        )  # on the same facts, or one that had changed would look generated
         return first.changes
 
     mine = from_the_start(step, workspace, workspace.transaction.trial(trial))

@@ -6,13 +6,15 @@ from stategate import ledger
 from stategate.engine import bodies
 from stategate.engine.rereading import Rereader
 from stategate.engine.step import Step
-from stategate.engine.workspace import Workspace, final_denial, rehearse
+from stategate.engine.workspace import NoLongerPossible, Workspace, final_denial, rehearse
 from stategate.errors import Refusal
 from stategate.gate import events as e
 from stategate.gate import needs
 from stategate.gate.changes import Change
+from stategate.gate.masking import masked
 from stategate.gate.run import Passed
 from stategate.gate.values import marks
+from stategate.storage.errors import is_transient
 
 Trial = Sequence[tuple[Change, ...]]  # what each write did before, in the same transaction
 
@@ -21,20 +23,36 @@ def recheck(step: Step, workspace: Workspace, *, is_whole: bool, trial: Trial = 
     """The step once the gate has gone through `run.recheck`, or with what it has to read first."""
     mine = step.fork()
     reader = Rereader(mine, workspace)
-    while (need := mine.settle()) and mine.run.recheck:
-        passed = mine.run.way[mine.run.recheck[0]]
-        if isinstance(need, needs.Look):
-            mine.add(reader.look(passed, need.tool, need.arguments))
-        elif isinstance(need, needs.Perform):
-            mine.add(_performed(mine, workspace, reader, passed, is_whole=is_whole, trial=trial))
-        else:
-            break
+    try:
+        workspace.redo(mine.run.staged)  # those that passed before a freeze
+        while (need := mine.settle()) and mine.run.recheck:
+            passed = mine.run.way[mine.run.recheck[0]]
+            if isinstance(need, needs.Look):
+                mine.add(reader.look(passed, need.tool, need.arguments))
+            elif isinstance(need, needs.Perform):
+                mine.add(
+                    _performed(mine, workspace, reader, passed, is_whole=is_whole, trial=trial)
+                )
+            else:
+                break
+    except NoLongerPossible as refused:
+        mine.add(refused.denial)
+    except Exception as error:
+        if is_transient(error) or mine.run.secrets == step.run.secrets:
+            raise
+        # What was read here is rolled back, and with it the run's knowledge of what to mask.
+        raise RuntimeError(masked(f"{type(error).__name__}: {error}", mine.run.secrets)) from None
     return mine if reader.outdated is None else _with(step, reader.outdated)
 
 
 def from_the_start(step: Step, workspace: Workspace, trial: Trial = ()) -> Step:
     """Every decision since the last commit."""
-    mine = recheck(_with(step, e.Rechecking()), workspace, is_whole=True, trial=trial)
+    mine = recheck(
+        _with(step, e.Rechecking(unguarded=step.run.is_upgraded or None)),
+        workspace,
+        is_whole=True,
+        trial=trial,
+    )
     last = mine.events[-1][0]
     return _with(step, last) if isinstance(last, e.Outdated) else mine
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 
 from stategate.engine import bodies, subagents
 from stategate.engine.step import Step
+from stategate.engine.threads import on_the_loop
 from stategate.engine.toolbox import Body
 from stategate.engine.workspace import Workspace
 from stategate.errors import Refusal
@@ -19,6 +20,7 @@ from stategate.gate.run import Known, Passed
 from stategate.gate.tools import Signature
 from stategate.gate.values import marks
 from stategate.gate.way import renumbered, with_results
+from stategate.storage import Database
 
 
 class Rereader:
@@ -88,11 +90,11 @@ class Rereader:
         step, name = self._step, tool.result.__name__ if tool.result else ""
         earlier, known = _earlier(passed, facts, tool, arguments)
         if subagents.subagent_of(step, tool.name):
-            return earlier
+            has_expired = known and tool.result and known.has_expired(tool.result, step.run.now)
+            expired = {"result": None, "refusal": f"{name} has expired"}
+            return earlier.model_copy(update=expired) if has_expired else earlier
         body = None if tool.tool.__builtin__ else bodies.body_of(step, tool)
-        if body and known and known.source and name in body.facts:
-            return earlier  # it builds on its own last result, so a second call is a further step
-        then = known.beside if known and known.beside else facts
+        then = {**facts, **known.beside} if known else facts
         try:
             taken = (
                 self._taken(passed, then, body, (*trail, name), is_guards=is_guards) if body else {}
@@ -108,9 +110,34 @@ class Rereader:
         is_same = known is not None and all(
             then[name].value == each for name, each in given.items()
         )
-        if not (known and is_same) or (is_guards and self._is_stale(known, tool)):
-            self._wanted[reading.model_dump_json()] = reading
+        # A read through a `Database` is of the tables, but cannot join the transaction.
+        is_of_tables = body is not None and Database in body.parameters.values()
+        if known and is_same and not (is_guards and (is_of_tables or self._is_stale(known, tool))):
+            return earlier
+        # What it is worked out from keeps changing, and only here are those rows held still.
+        is_overtaken = any(
+            (x.tool, x.arguments) == (tool.name, arguments) for x in step.run.readings
+        )
+        if body and known and not is_same and (body.local or is_overtaken):
+            return self._work_out(tool, body, reading, taken)
+        self._wanted[reading.model_dump_json()] = reading
         return earlier
+
+    def _work_out(
+        self, tool: Signature, body: Body, reading: e.Reading, taken: bodies.Facts
+    ) -> e.Looked:
+        key, asked = reading.model_dump_json(), reading.model_dump(exclude={"given"})
+        if key not in self._answers:
+            try:
+                with bodies.unfit_data_refused():
+                    call = bodies.typed_call(tool, reading.arguments)
+                    fact = bodies.checked(
+                        tool, on_the_loop(bodies.call_outside(self._step, body, call, facts=taken))
+                    )
+                self._answers[key] = e.Looked(**asked, result=bodies.recorded(fact), **marks(fact))
+            except Refusal as refusal:
+                self._answers[key] = e.Looked(**asked, refusal=clip(str(refusal), 500))
+        return self._answers[key]
 
     def _read_inside(
         self, tool: Signature, arguments: Json, taken: bodies.Facts, given: Json

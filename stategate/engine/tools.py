@@ -6,6 +6,7 @@ from stategate import ledger
 from stategate.engine import bodies, subagents
 from stategate.engine.step import Step
 from stategate.engine.threads import in_body_thread, in_thread
+from stategate.engine.toolbox import body_for
 from stategate.engine.workspace import (
     NoLongerPossible,
     Outcome,
@@ -57,6 +58,7 @@ async def perform(step: Step, need: Perform) -> None:
                 changes=outcome.changes,
                 seconds=round(time.monotonic() - began, 4),
                 hidden=signature.tool.hidden or None,
+                took=_facts_taken(step, signature) or None,
                 child=step.order.get("payload", {}).get("child_run"),
                 **marks(outcome.fact),
             )
@@ -65,6 +67,11 @@ async def perform(step: Step, need: Perform) -> None:
             from stategate.engine.builtins import consequences
 
             step.add(*consequences(step, bodies.typed_call(signature, call.arguments)))
+
+
+def _facts_taken(step: Step, tool: Signature) -> tuple[str, ...]:
+    body = body_for(step.agent.tools.bodies, tool.tool)
+    return tuple(body.facts) if body and tool.kind == "read" else ()
 
 
 def _refused(step: Step, call: e.Allowed, reason: str) -> e.Denied:
@@ -108,7 +115,7 @@ def _calls(step: Step) -> list[e.Allowed]:
 
 def _dry_run(step: Step, workspace: Workspace, tool: Signature, arguments: Json) -> Outcome:
     run = step.run
-    workspace.redo()
+    workspace.redo(run.staged)
     arguments = renumbered(tool, arguments, workspace.results)
     facts = with_results(run.facts, workspace.results)
     if tool.kind == "write" and run.passing:

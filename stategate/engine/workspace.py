@@ -16,7 +16,7 @@ from stategate.gate import events as e
 from stategate.gate.changes import Change, Json
 from stategate.gate.matching import is_identifier
 from stategate.gate.parsing import MAX_CHANGE_SET_BYTES, clip, size_of
-from stategate.gate.run import Passed
+from stategate.gate.run import Passed, Way
 from stategate.gate.tools import Fact, Signature
 from stategate.gate.way import renumbered, with_results
 from stategate.storage.lent import Lent
@@ -68,20 +68,16 @@ class Workspace:
         work = _work(step, tool, arguments, facts, passed.at)
         seed = f"{step.run.id}:{step.run.commits}:{place}"
         fact, changes = self.transaction.write(work, seed, is_last=is_last, trial=trial)
-        self._size += size_of([each.model_dump() for each in changes]) if changes else 0
+        self._size += size_of([each.model_dump(mode="json") for each in changes]) if changes else 0
         if self._size > MAX_CHANGE_SET_BYTES:
             raise Refusal(f"the change set would pass its limit of {MAX_CHANGE_SET_BYTES:,} bytes")
         self._follow_keys(passed, bodies.recorded(fact), changes)
         self.changes.append(changes)
         return Outcome(fact, changes)
 
-    def redo(self, *, is_whole: bool = False) -> None:
+    def redo(self, staged: Way, *, is_whole: bool = False) -> None:
         """Make the staged writes again, unchecked. `is_whole` if no further write will follow."""
-        writes = [
-            (n, each)
-            for n, each in enumerate(self._step.run.staged)
-            if each.call.tool_kind == "write"
-        ]
+        writes = [(n, each) for n, each in enumerate(staged) if each.call.tool_kind == "write"]
         for place, passed in writes:
             try:
                 tool = bodies.signature_named(self._step, str(passed.call.tool))

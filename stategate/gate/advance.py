@@ -41,7 +41,7 @@ def advance(rules: Rules, run: Run) -> Next:
     if run.running:
         return needs.Perform(run.running)
     if run.recheck:
-        return decide_again(rules, run)
+        return _affordable(run, decide_again(rules, run))
     if run.moving:
         return _move(rules, run, run.moving)
     if node.code:
@@ -103,7 +103,8 @@ def _stop(node: Node, run: Run) -> Next | None:
         # A body's refusal of arguments that came from the input is bad input.
         is_bad_input = denial.cause == "refused" and denial.by == "code"
         outcome: Outcome = "failed" if is_bad_input else "rejected"
-        undone = "nothing was written or sent: " if denial.by == "recheck" and run.way else ""
+        nothing = "nothing more" if run.commits else "nothing"
+        undone = f"{nothing} was written or sent: " if denial.by == "recheck" and run.way else ""
         return end(run, outcome, undone + denial_in_words(denial), denial.rule)
     tries = node.state.tries
     strikes, most = (run.tries, tries) if tries else (run.strikes, run.started.strikes)

@@ -22,6 +22,7 @@ from stategate.gate.parsing import (
     size_of,
     validate,
 )
+from stategate.gate.routes import edges_of, others_for
 from stategate.gate.rules import Edge, Rules, fact_of
 from stategate.gate.run import Run
 from stategate.gate.tools import Signature, Tool
@@ -63,21 +64,25 @@ def decide_code_step(rules: Rules, run: Run) -> Decision:
 def decide_again(rules: Rules, run: Run) -> Decision:
     """Put the next call on the way through its guards again, on fresh facts and today's rules."""
     passed = run.way[run.recheck[0]]
-    earlier = passed.first
-    case = _Case(rules, as_then(run, passed), "recheck", earlier.state, None, earlier.tool)
-    node = rules.nodes.get(earlier.state)
-    named = (edge for edge in (node.edges if node else ()) if edge.event == earlier.event)
-    edges = [edge for edge in named if (edge.tool and edge.tool.name) == earlier.tool]
+    earlier, then, edges = passed.first, as_then(run, passed), edges_of(rules, passed)
     if not edges and passed.is_staged:
-        return case.deny(
-            "not_offered", "not_offered", "the graph has changed and no longer offers it"
-        )
+        reason = "the graph has changed and no longer offers it"
+        case = _Case(rules, then, "recheck", earlier.state, None, earlier.tool)
+        return case.deny("not_offered", "not_offered", reason)
     if not edges:  # its guards have gone with it
         return Allowed(by="recheck", state=earlier.state, event=earlier.event)
     tool = edges[0].tool
     arguments = renumbered(tool, earlier.arguments, results_of(run)) if tool else {}
-    decision = case.judge(edges, arguments, earlier=earlier)
-    return _with_what_changed(decision, earlier) if isinstance(decision, Denied) else decision
+    any_tool = run.is_upgraded and earlier.tool_kind == "write"
+    denials = []
+    for tried in (edges, *([e] for e in others_for(rules, run, edges[0], any_tool=any_tool))):
+        name = tried[0].tool.name if tried[0].tool else None
+        case = _Case(rules, then, "recheck", tried[0].source, None, name)
+        decision = case.judge(tried, arguments, earlier=earlier)
+        if not isinstance(decision, Denied):
+            return decision
+        denials.append(decision)
+    return _with_what_changed(denials[0], earlier)
 
 
 def _with_what_changed(denial: Denied, earlier: Allowed) -> Denied:

@@ -144,6 +144,7 @@ class Rechecking(Record):
     """Each decision since the last commit is made again, and each staged write runs again."""
 
     kind: Literal["rechecking"] = "rechecking"
+    unguarded: bool | None = None  # those that had no guard too, since the graph has changed
 
 
 class Allowed(Marked):
@@ -196,6 +197,7 @@ class Performed(Marked):
     seconds: float = 0
     hidden: bool | None = None  # the model is not shown the result
     child: str | None = None  # the run of the subagent that gave it
+    took: tuple[str, ...] | None = None  # the facts that a read's body was given, by class
 
 
 class Moved(Record):

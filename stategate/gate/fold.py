@@ -65,13 +65,13 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
             run.wanted, run.readings = event.readings, run.readings if is_recent else ()
             run.drifts += bool(run.read_at)
         case e.Rechecking():
-            run.recheck, run.looked = tuple(range(len(run.way))), ()
+            run.recheck, run.looked = way.due(run.way, unguarded=bool(event.unguarded)), ()
         case e.Allowed():
             _allowed(run, event)
         case e.Denied():
             _denied(run, event)
         case e.Performed() if run.passing:
-            _done(run, run.passing, event.result, event.changes)
+            _done(run, run.passing, event.result, event.changes, event.took or ())
         case e.Moved():
             _moved(run, event)
         case e.Replied():
@@ -149,8 +149,15 @@ def _allowed(run: Run, event: e.Allowed) -> None:
         _done(run, passed, event.arguments)
 
 
-def _done(run: Run, passed: Passed, result: Json | None, changes: tuple[Change, ...] = ()) -> None:
+def _done(
+    run: Run,
+    passed: Passed,
+    result: Json | None,
+    changes: tuple[Change, ...] = (),
+    took: tuple[str, ...] = (),
+) -> None:
     call, run.passing, run.looked = passed.call, None, ()
+    was = run.way[run.recheck[0]].call.arguments if call.by == "recheck" else None
     if call.tool_kind == "write":
         results = (*passed.results[:1], result) if result is not None else ()
         passed = replace(passed, changes=changes, results=results)
@@ -160,8 +167,7 @@ def _done(run: Run, passed: Passed, result: Json | None, changes: tuple[Change, 
     else:
         run.way = way.extended(run.way, passed)
     if call.fact and result is not None and _is_latest(run, passed):
-        # One level deep, or each fact would keep all that came before it.
-        beside = {name: replace(each, beside={}) for name, each in run.facts.items()}
+        beside = {name: _without(run.facts[name], call.fact) for name in took if name in run.facts}
         _learn(run, call.fact, Known(result, run.now, call, passed.first, run.waits, beside))
     if passed.is_staged:
         run.doubts = tuple(dict.fromkeys(run.doubts + call.doubts))
@@ -169,7 +175,7 @@ def _done(run: Run, passed: Passed, result: Json | None, changes: tuple[Change, 
         _spend(run, value=max(run.spent.value, run.value))
     elif call.by != "recheck" and call.tool_kind == "read":
         run.visited |= {str(call.tool)}
-    elif call.by != "recheck" and call.tool_kind == "answer":
+    elif call.tool_kind == "answer" and (call.by != "recheck" or run.output == was):
         run.output = result
     if run.paused and not run.recheck:
         run.passing, run.paused = run.paused, None
@@ -181,7 +187,14 @@ def _is_latest(run: Run, passed: Passed) -> bool:
         return True
     known = run.facts.get(str(passed.call.fact))
     is_first = len(passed.results) == 1
-    return passed.is_staged and (is_first or known is None or known.proposal is passed.first)
+    is_own = is_first or known is None or known.proposal is passed.first
+    return is_own and passed.call.tool_kind != "read"
+
+
+def _without(known: Known, fact: str) -> Known:
+    """A fact that builds on an earlier one of its class would otherwise keep them all."""
+    beside = {n: _without(each, fact) for n, each in known.beside.items() if n != fact}
+    return replace(known, beside=beside) if known.beside else known
 
 
 def _learn(run: Run, fact: str, known: Known) -> None:
@@ -215,7 +228,7 @@ def _moved(run: Run, event: e.Moved) -> None:
     if event.source != event.target:
         run.path = (*run.path, event.target)[-KEPT:]
         run.visited, run.tries, run.approved = frozenset(), 0, None
-        run.way = way.entered(run.way, event.target)
+    run.way = way.moved(run.way, event)
 
 
 def _person_spoke(run: Run) -> None:

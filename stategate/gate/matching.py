@@ -2,16 +2,19 @@
 
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence, Set
+from datetime import timedelta
+from decimal import Decimal
 from typing import Any
 
-from stategate.gate.changes import Change, paths_in
+from stategate.gate.changes import Change, moment_of, paths_in
 from stategate.gate.parsing import canonical, clip
 from stategate.gate.run import Passed, Request, Run
 from stategate.gate.wording import change_in_words
 
 _Renamed = set[tuple[str, str]]  # each generated key as it was shown, and as it is now
-_WORD = re.compile(r"(\w+)")
+_WORD = re.compile(r"(\d+|[^\W\d]+)")
+_CLOCK_SLACK = timedelta(hours=1, minutes=2)  # a day is an hour longer once a year
 
 
 def difference(request: Request, run: Run) -> str | None:
@@ -34,8 +37,9 @@ def difference(request: Request, run: Run) -> str | None:
         for name, value in old.key.items()
         if old.op == "insert" and name in old.generated
     }
+    copies = {each for old, new in pairs for each in _moved_values(old, new)}
     for old, new in pairs:
-        if not _is_alike(old, new, renamed):
+        if not (_is_alike(old, new, renamed, copies) and _keeps_its_times(old, new)):
             words = (clip(change_in_words(each.shown()), 300) for each in (new, old))
             return "it would now {}, and not {}".format(*words)
     return _other_effect(request.shown, run.staged, renamed)
@@ -81,7 +85,37 @@ def _changes(staged: Iterable[Passed]) -> list[Change]:
     return [change for each in staged for change in each.changes]
 
 
-def _is_alike(old: Change, new: Change, renamed: _Renamed) -> bool:
+def _moved_values(old: Change, new: Change) -> Iterator[tuple[Any, Any]]:
+    """A row's numbers and timestamps, as shown and as they are. An audit row may hold copies."""
+    for name in (*old.by, *old.generated) if old.op in ("set", "add") else ():
+        for then, now in ((old.before, new.before), (old.after, new.after)):
+            yield _plain(then.get(name)), _plain(now.get(name))
+
+
+def _plain(value: Any) -> Any:
+    """The same for a number or a time, however it is written."""
+    try:
+        return moment_of(value) or Decimal(str(value))
+    except ArithmeticError:
+        return str(value)
+
+
+def _keeps_its_times(old: Change, new: Change) -> bool:
+    """A due date in three days may move with the clock, but not to three years."""
+    then, now = dict(paths_in(old.after)), dict(paths_in(new.after))
+    for path in old.generated:
+        shown, found = moment_of(then.get(path)), moment_of(now.get(path))
+        if not shown or shown == found or path not in now:
+            continue
+        if (
+            not (found and old.at and new.at)
+            or abs(found - shown - (new.at - old.at)) > _CLOCK_SLACK
+        ):
+            return False
+    return True
+
+
+def _is_alike(old: Change, new: Change, renamed: _Renamed, copies: Set[tuple[Any, Any]]) -> bool:
     if old.op == "delete":
         gone = {name: new.before.get(name) for name in old.before}
         return _holds_alike(old.before, gone, old.generated, renamed)
@@ -96,12 +130,20 @@ def _is_alike(old: Change, new: Change, renamed: _Renamed) -> bool:
         names = then.keys() - relative
         names -= set(old.generated) if then is old.before else set(old.generated) - now.keys()
         wanted, found = ({name: row.get(name) for name in names} for row in (then, now))
-        if not _holds_alike(wanted, found, old.generated, renamed):
+        if not _holds_alike(
+            wanted, found, old.generated, renamed, copies if old.op == "insert" else set()
+        ):
             return False
     return True
 
 
-def _holds_alike(then: Any, now: Any, generated: Sequence[str], renamed: _Renamed) -> bool:
+def _holds_alike(
+    then: Any,
+    now: Any,
+    generated: Sequence[str],
+    renamed: _Renamed,
+    copies: Set[tuple[Any, Any]] = frozenset(),
+) -> bool:
     old, new = dict(paths_in(then)), dict(paths_in(now))
     if old.keys() != new.keys():
         return False
@@ -111,8 +153,10 @@ def _holds_alike(then: Any, now: Any, generated: Sequence[str], renamed: _Rename
             pair = str(value), str(new[path])
             if pair not in renamed and is_identifier(path) and pair[0] in dict(renamed):
                 return False
-        elif value != new[path] and not _is_renamed(path, value, new[path], renamed):
-            return False
+        elif value != new[path]:
+            is_copy = (_plain(value), _plain(new[path])) in copies
+            if not (is_copy or _is_renamed(path, value, new[path], renamed)):
+                return False
     return True
 
 

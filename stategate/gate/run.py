@@ -37,7 +37,7 @@ class Known:
     source: Allowed | None = None  # None for the input
     proposal: Allowed | None = None  # the source as it was first allowed
     waits: int = 0  # the run's, by then
-    beside: dict[str, "Known"] = field(default_factory=dict, repr=False)  # what its body could take
+    beside: dict[str, "Known"] = field(default_factory=dict, repr=False)  # what its body took
     _typed: dict[type[Fact], Any] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
@@ -68,6 +68,7 @@ class Passed:
     waits: int
     changes: tuple[Change, ...] = ()
     results: tuple[Json, ...] = ()  # of a write: the first, and the latest
+    target: str | None = None  # the state to which it led
 
     @property
     def is_staged(self) -> bool:
@@ -178,6 +179,10 @@ class Run:
     @property
     def id(self) -> str:
         return self.started.run_id
+
+    @property
+    def is_upgraded(self) -> bool:
+        return self.graph != self.started.graph
 
     @property
     def running(self) -> Allowed | None:

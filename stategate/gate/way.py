@@ -2,9 +2,10 @@
 
 from collections.abc import Iterable, Mapping
 from dataclasses import replace
+from functools import reduce
 
 from stategate.gate.changes import GENERATED, Json
-from stategate.gate.events import Allowed
+from stategate.gate.events import Allowed, Moved
 from stategate.gate.matching import is_identifier
 from stategate.gate.rules import Rules
 from stategate.gate.run import Known, Passed, Run, Way
@@ -20,19 +21,45 @@ def extended(way: Way, passed: Passed) -> Way:
         return each.call.state, None if each.call.by == "code" else each.call.tool
 
     fixed, loose = _parts(way)
-    way = fixed + tuple(each for each in loose if place(each) != place(passed))
-    return (*way, passed) if passed.is_staged or passed.call.checks else way
+    return (*fixed, *(each for each in loose if place(each) != place(passed)), passed)
 
 
-def entered(way: Way, state: str) -> Way:
+def moved(way: Way, event: Moved) -> Way:
     """Only the last pass through a state leads to the next call."""
+    way = tuple(
+        replace(each, target=event.target)
+        if each.target is None and (each.call.state, each.call.event) == (event.source, event.event)
+        else each
+        for each in way
+    )
+    if event.source == event.target:
+        return way
     fixed, loose = _parts(way)
-    return fixed + tuple(each for each in loose if each.call.state != state)
+    return fixed + tuple(each for each in loose if each.call.state != event.target)
 
 
 def unstaged(way: Way) -> Way:
-    """What was decided about dropped work goes with it."""
-    return way[: next((n for n, each in enumerate(way) if each.is_staged), len(way))]
+    return reduce(extended, (each for each in way if not each.is_staged), ())
+
+
+def due(way: Way, *, unguarded: bool) -> tuple[int, ...]:
+    """The places that the commit goes through again."""
+
+    def is_due(place: int, passed: Passed) -> bool:
+        call, later = passed.call, way[place + 1 :]
+        if passed.is_staged or (call.tool_kind == "answer" and any(p.results for p in way[:place])):
+            return True
+        # A read that left the run where it was is on the way only if something rests on it.
+        is_aside = passed.target == call.state and not any(_rests_on(p.first, call) for p in later)
+        return bool(call.checks or unguarded) and not is_aside
+
+    return tuple(place for place, passed in enumerate(way) if is_due(place, passed))
+
+
+def _rests_on(call: Allowed, read: Allowed) -> bool:
+    labels = (label for origin in call.origins.values() for label in origin.split(", "))
+    suppliers = {tool for check in call.checks for tool in check.facts.values()}
+    return read.tool in suppliers | {label.partition(".")[0] for label in labels}
 
 
 def results_of(run: Run) -> list[tuple[Passed, Json | None]]:
@@ -68,7 +95,9 @@ def renumbered(tool: Signature, arguments: Json, results: Results) -> Json:
                 if bound := tool.bound.get(name):
                     follows = (bound.fact.__name__, bound.field) == (fact, field)
                 else:
-                    is_named = name == field or name.replace("_", "") == fact.lower() + field
+                    # A bare `id` may be any table's.
+                    names = (fact.lower() + field, field.replace("_", "") if field[3:] else "")
+                    is_named = name.replace("_", "").lower() in map(str.lower, names)
                     follows = is_named and is_identifier(name)
                 if follows and arguments[name] == passed.results[0].get(field):
                     moved[name] = value

@@ -10,10 +10,11 @@ from sqlalchemy import Table, TypeDecorator
 
 from stategate.errors import DefinitionError
 from stategate.gate.changes import Change, Json
-from stategate.gate.parsing import canonical
+from stategate.gate.parsing import MAX_ARGUMENT_BYTES, canonical, digest
 from stategate.ledger.values import EXACT
 
 T = TypeVar("T")
+_LONGEST_VALUE = MAX_ARGUMENT_BYTES  # so whatever a model wrote is shown whole
 MAX_ROWS = 10_000  # that one statement is followed for; far more than a change set holds
 
 
@@ -59,7 +60,7 @@ class Clock:
     """What the database's own functions give in this transaction."""
 
     times: tuple[datetime, ...] = ()  # without a zone: in UTC, and in its own
-    transaction_id: int | None = None
+    session: frozenset[str] = frozenset()  # the transaction's id, and what names the connection
 
 
 @dataclass
@@ -119,7 +120,7 @@ def change_set(
         else:
             earlier = [changes[place] for place in noted[key]]
             changes[last] = _as_it_turned_out(earlier, row, tables.get(row.shape.name))
-    return (*changes, *others)
+    return tuple(map(_abridged, (*changes, *others)))
 
 
 def as_declared(row: RowChange, table: Table | None) -> RowChange:
@@ -132,6 +133,28 @@ def as_declared(row: RowChange, table: Table | None) -> RowChange:
         for each in (row.before, row.after)
     )
     return replace(row, shape=row.shape.renamed(names), before=before, after=after)
+
+
+def _abridged(change: Change) -> Change:
+    """Nobody reads a file in a request, and its hash changes whenever it does."""
+
+    def short(value: Any) -> Any:
+        text = (
+            value
+            if isinstance(value, str)
+            else canonical(value)
+            if isinstance(value, dict | list)
+            else ""
+        )
+        return (
+            f"({len(text):,} characters, hash {digest(text)})" if text[_LONGEST_VALUE:] else value
+        )
+
+    sides = {
+        side: {k: short(v) for k, v in getattr(change, side).items()}
+        for side in ("before", "after")
+    }
+    return change.model_copy(update=sides)
 
 
 def _change(row: RowChange) -> Change:

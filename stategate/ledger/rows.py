@@ -1,6 +1,7 @@
 """Reads and writes single rows by their key."""
 
 import functools
+import re
 from collections.abc import Iterable, Mapping
 from decimal import Decimal
 from typing import Any
@@ -11,13 +12,12 @@ from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 from stategate.errors import DefinitionError, Refusal
 from stategate.gate.changes import Json
 from stategate.ledger.values import EXACT, checked, is_exact_number, to_json
-from stategate.storage.errors import sqlstate
+from stategate.storage.errors import is_transient, sqlstate
 
 Values = Mapping[str, Any]
 
 HELD = "stategate_held"  # marks a statement whose only row the one before it has locked
 _DEFAULT_SCALE = 10
-_RAISED_BY_TRIGGER = "P0001"
 _NOT_ALLOWED = "42501"
 _CONSTRAINTS = {
     "23502": "not-null",
@@ -145,7 +145,10 @@ def refusal_for(error: DBAPIError, table: Table | None = None) -> Refusal | None
     code = sqlstate(error) or getattr(error.orig, "sqlite_errorname", "")
     details = getattr(error.orig, "diag", None)
     name = table.fullname if table is not None else details and details.table_name
-    if isinstance(error, IntegrityError) or code == _RAISED_BY_TRIGGER:
+    if details and details.source_function == "exec_stmt_raise" and not is_transient(error):
+        raiser = re.search(r"PL/pgSQL function ([^\s(]+)", details.context or "")
+        return Violation(f"the database's function {raiser[1] if raiser else ''} refuses this")
+    if isinstance(error, IntegrityError):
         kind = _CONSTRAINTS.get(code, "database")
         return Violation(f"this change{f' to {name}' if name else ''} breaks a {kind} constraint")
     if code == _NOT_ALLOWED and details and details.source_function == "ExecWithCheckOptions":

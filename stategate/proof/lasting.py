@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
+from stategate.gate.guards import Guard
 from stategate.proof.decisions import Decision, Theory
 from stategate.proof.solver import Claim, Claims
 from stategate.proof.symbols import Scope
@@ -32,6 +33,9 @@ class Lasting:
         """The world before a decision, and those of the decision's claims that last."""
         edge = decision.edge
         stages = edge.tool is not None and edge.tool.kind in ("write", "effect")
+        if world.overwritten and decision.by != "person":  # an edit takes that call's place
+            world = self._forgetting(world, world.claims, self._scopes(world.overwritten))
+        world = replace(world, overwritten=frozenset())
         if world.is_staged:  # its guards see what the staged writes have made of their facts
             read = {
                 p.type.__name__ for g in edge.guards for p in g.parameters if p.source == "fact"
@@ -41,9 +45,14 @@ class Lasting:
             )
         checked = decision.guarded() if stages or edge.source != edge.target else ()
         self._by_state[edge.source].update(checked)
-        self._on_staged_work.update(checked if stages or world.is_staged else ())
+        self._on_staged_work.update(checked if stages else ())
         claims = decision.claims()
         return world, [c for c in claims if c in checked or not self._is_about(c, self._changing)]
+
+    def written(self, world: World, conditions: Iterable[Guard]) -> World:
+        """A write that a promise is about may change the facts that the promise is about."""
+        named = {p.type.__name__ for g in conditions for p in g.parameters if p.source == "fact"}
+        return replace(world, overwritten=frozenset(named & self._theory.readable))
 
     def entered(self, world: World, state: str) -> World:
         is_new_pass = state != world.state and self._is_on_a_loop(state)

@@ -114,6 +114,8 @@ class Paths:
             return world
         if tool.kind in ("write", "effect"):
             world = replace(world, is_staged=True, was_staged=world.is_staged)
+        if self.lasting and tool.kind == "write":
+            world = self.lasting.written(world, self.monitor.conditions.get(tool, ()))
         mark = self.monitor.happened(world.mark, tool)
         return replace(world, mark=mark, length=world.length + 1)
 
@@ -243,7 +245,9 @@ class Paths:
 
     def _rechecked(self, before: World, conditions: list[Guard]) -> World | None:
         world = self._noted(before, "recheck", 1)
-        for first, again in rechecks.checks_again(self.theory, before, conditions):
+        for first, again in rechecks.checks_again(
+            self.theory, before, conditions, self.monitor.conditions
+        ):
             decision = again.decision
             more = [
                 self.theory.known(each) for each in (*decision.looks.values(), again.result) if each
@@ -272,7 +276,9 @@ class Paths:
         if self.lasting:
             world = (self.lasting.committed if is_committed else self.lasting.unstaged)(world)
         way = () if is_committed else rechecks.unstaged(world.way)
-        return replace(world, mark=mark, is_staged=False, way=way, suspect=None)
+        return replace(
+            world, mark=mark, is_staged=False, overwritten=frozenset(), way=way, suspect=None
+        )
 
     def _noted(self, world: World, move: Move, length: int = 0) -> World:
         steps = (*world.steps, move) if self.is_exact else ()

@@ -1,10 +1,12 @@
 """On an exact path: the commit's checks, in a world that has changed since the calls were made."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
+from functools import reduce
 
 from stategate.gate.guards import Guard
 from stategate.gate.rules import fact_of
+from stategate.gate.tools import Signature
 from stategate.proof.decisions import Decision, Theory
 from stategate.proof.symbols import Record
 from stategate.proof.worlds import Step, World
@@ -20,8 +22,7 @@ def extended(way: Way, step: Step) -> Way:
         return edge.source, None if edge.by == "code" else edge.tool
 
     fixed, loose = _parts(way)
-    way = fixed + tuple(each for each in loose if place(each) != place(step))
-    return (*way, step) if step.is_staged or step.decision.edge.guards else way
+    return (*fixed, *(each for each in loose if place(each) != place(step)), step)
 
 
 def entered(way: Way, state: str) -> Way:
@@ -30,17 +31,31 @@ def entered(way: Way, state: str) -> Way:
 
 
 def unstaged(way: Way) -> Way:
-    return way[: next((n for n, each in enumerate(way) if each.is_staged), len(way))]
+    return reduce(extended, (each for each in way if not each.is_staged), ())
+
+
+def _is_due(way: Way, place: int) -> bool:
+    edge = way[place].decision.edge
+    follows_a_result = any(each.is_staged and each.result for each in way[:place])
+    if way[place].is_staged or (edge.tool and edge.tool.kind == "answer" and follows_a_result):
+        return True
+    later = [each.decision.edge for each in way[place + 1 :]]
+    used = {p.type for e in later for guard in e.guards for p in guard.parameters}
+    used |= {bound.fact for e in later if e.tool for bound in e.tool.bound.values()}
+    is_aside = edge.source == edge.target and (edge.tool and fact_of(edge.tool)) not in used
+    return bool(edge.guards) and not is_aside
 
 
 def checks_again(
-    theory: Theory, world: World, conditions: Sequence[Guard]
+    theory: Theory, world: World, conditions: Sequence[Guard], promised: Container[Signature]
 ) -> Iterator[tuple[Step, Step]]:
     """Each step on the way, and the one that checks it again. `conditions` are on the suspect."""
     results: dict[Record, Record] = {}  # what each write returns now
     readings: dict[Record, Record] = {}  # the last reading of each fact
     current: set[Record] = set()  # those that no write has followed
     for number, step in enumerate(world.way, len(world.steps)):
+        if not _is_due(world.way, number - len(world.steps)):
+            continue
         first, tool = step.decision, step.decision.edge.tool
         scope = theory.solver.scope(f"{first.scope.name} again {number}")
         is_suspect = world.suspect is not None and world.suspect.call is first.call
@@ -61,6 +76,12 @@ def checks_again(
         result = None
         if tool and tool.kind == "write":
             current.clear()
+            if tool in promised:
+                readings = {
+                    k: v
+                    for k, v in readings.items()
+                    if k.model.__name__ not in _facts_of(conditions)
+                }
             if step.result:
                 result = results[step.result] = scope.record("result", step.result.model)
         yield step, replace(step, decision=again, result=result)

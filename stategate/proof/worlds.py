@@ -47,6 +47,7 @@ class World:
     visited: frozenset[str] = frozenset()
     is_staged: bool = False
     was_staged: bool = False  # before the last call
+    overwritten: frozenset[str] = frozenset()  # the facts that the last call may have changed
     suspect: Suspect | None = None
     editable: Edge | None = None  # the last call, while an Approval waits
     length: int = 0  # in calls and answers
@@ -65,5 +66,5 @@ class World:
     @property
     def key(self) -> Hashable:
         """All that the way on depends on, but for the claims."""
-        staged = self.is_staged, bool(self.editable and self.was_staged)
+        staged = self.is_staged, bool(self.editable and self.was_staged), self.overwritten
         return self.state, self.mark, self.visited, staged, self.suspect, self.editable

@@ -57,6 +57,8 @@ def is_outage(error: BaseException) -> bool:
         return getattr(error.orig, "sqlite_errorcode", 0) & 0xFF in _SQLITE_OUTAGES
     if error.connection_invalidated:
         return True
+    if getattr(getattr(error.orig, "diag", None), "source_function", "") == "exec_stmt_raise":
+        return False  # a function may raise any code
     if state := sqlstate(error):
         return state.startswith(_POSTGRESQL_OUTAGES)
     return isinstance(error, OperationalError | InterfaceError)

@@ -3,7 +3,7 @@
 import itertools
 import time
 import uuid
-from datetime import UTC, date, datetime
+from datetime import UTC, date, datetime, timedelta
 from typing import Annotated
 
 import pytest
@@ -13,6 +13,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from stategate import (
     Agent,
+    Answer,
     Approval,
     Bound,
     Commit,
@@ -26,6 +27,7 @@ from stategate import (
 )
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import call, in_order
+from tests import payouts
 
 
 class Base(DeclarativeBase):
@@ -208,4 +210,88 @@ def test_db_takes_serial_keys_sql_arrays_and_domains(postgresql_url, is_declared
     )
     assert [each.op for each in run.result.changes] == ["insert", "set", "add"]
     assert bench.rows(films) == [(run.result.changes[0].key["id"], 2007, ["a", "b"], "postgres")]
+    bench.database.close()
+
+
+class Note(Fact):
+    id: int
+
+
+class AddNote(Write[Note]):
+    pass
+
+
+class Cancel(Write):
+    id: int
+
+
+class Tell(Answer):
+    note: Annotated[int, Bound(Note, "id")]
+
+
+def test_a_bare_id_is_not_taken_for_a_new_key_and_an_answer_gets_the_real_one(any_bench):
+    class Noting(Graph):
+        OPEN = State(initial=True)
+        DONE = Commit(final=True)
+        work = OPEN.allows(AddNote, Cancel)
+        tell = OPEN.to(DONE, call=Tell)
+
+    tools = Toolbox(Base.metadata)
+
+    @tools.body
+    def add_note(call: AddNote, db: Db) -> Note:
+        return Note(id=db.insert(Line, order_id=1, note="ours"))
+
+    @tools.body
+    def cancel(call: Cancel, db: Db) -> None:
+        db.set(Order, call.id, cents=7)
+
+    def script(turn):
+        if turn.number == 1:
+            any_bench.execute(Line.__table__.insert().values(order_id=1, note="theirs"))
+        return [call("add_note"), call("cancel", id=1), call("tell")][turn.number]
+
+    any_bench.insert(Order.__table__, *[{"cents": 0}] * 9)
+    run = any_bench.run(
+        Agent(name="noting", graph=Noting, instructions="", tools=tools), {}, script
+    )
+    [ours] = (row.id for row in any_bench.rows(Line.__table__) if row.note == "ours")
+    assert run.result.output == {"note": ours}
+    assert [row.id for row in any_bench.rows(Order.__table__) if row.cents] == [1]
+
+
+def test_a_generated_time_keeps_its_distance_from_now(any_bench):
+    days = [3]
+    run = ordering(any_bench, values=lambda: {"due_at": datetime.now(UTC) + timedelta(days[0])})
+    assert run.status.pending.changes[0].after["due_at"] == "(now + 3 days)"
+    days[0] = 3000
+    assert run.approve().status.pending.changes[0].after["due_at"] == "(now + 3000 days)"
+
+
+@pytest.mark.parametrize(
+    ("column", "value"),
+    [
+        ("txid bigint", "txid_current()"),
+        ("client_port int", "inet_client_port()"),
+        ("during tstzrange", "tstzrange(now(), null)"),
+        ("words text", "'changed at ' || now()"),
+        ("seconds numeric", "extract(epoch from now())"),
+        ("expires timestamptz", "now() + interval '30 seconds'"),
+        ("copies jsonb", "jsonb_build_array(OLD, NEW)"),
+    ],
+)
+def test_an_audit_trigger_costs_no_second_approval_even_after_a_deposit(
+    postgresql_url, column, value
+):
+    bench = Bench(postgresql_url)
+    payouts.open_account(bench)
+    audited = f"""CREATE TABLE audit (id serial PRIMARY KEY, {column});
+        CREATE FUNCTION note() RETURNS trigger LANGUAGE plpgsql
+        AS $$ BEGIN INSERT INTO audit VALUES (DEFAULT, {value}); RETURN NULL; END $$;
+        CREATE TRIGGER note AFTER UPDATE ON accounts FOR EACH ROW EXECUTE FUNCTION note()"""
+    bench.execute(text(audited))
+    run = bench.run(payouts.payout_agent(), {}, payouts.paying())
+    bench.database.close()  # so that the commit has another connection
+    bench.execute(text("UPDATE accounts SET cents = cents + 5"))
+    assert len(run.approve().result.changes) == 2
     bench.database.close()

@@ -2,6 +2,7 @@
 
 import pytest
 from sqlalchemy import Connection, MetaData, text
+from sqlalchemy.exc import IntegrityError
 from sqlalchemy.orm import Session
 
 from stategate import Database, DefinitionError, Refusal
@@ -198,6 +199,12 @@ def escape_by_the_driver(connection):
     connection.connection.commit()
 
 
+def escape_after_the_drivers_rollback(connection):
+    connection.connection.rollback()
+    connection.connection.cursor().execute("UPDATE contacts SET owed = 1")
+    connection.connection.commit()
+
+
 def escape_by_the_engine(connection):
     with connection.engine.begin() as other:
         other.execute(text("UPDATE contacts SET owed = 1"))
@@ -212,6 +219,7 @@ def escape_by_sql(connection):
     "body",
     [
         escape_by_the_driver,
+        escape_after_the_drivers_rollback,
         escape_by_the_engine,
         escape_by_sql,
         "UPDATE contacts SET owed = 1; COMMIT",
@@ -348,3 +356,49 @@ def test_every_type_of_column_becomes_json(pg):
     assert change.by == {"p": "1.00"}
     with pytest.raises(Refusal, match="check constraint"):
         pg.changes(insert, 'UPDATE "Odd % one" SET p = -1')
+
+
+def test_an_upsert_or_a_rollback_needs_no_search_of_a_large_table(pg, large):
+    def get_or_create(connection):
+        with pytest.raises(IntegrityError), connection.begin_nested():
+            connection.execute(text("INSERT INTO contacts VALUES (1, 'ada', 0)"))
+        connection.execute(text("UPDATE contacts SET owed = 5 WHERE id = 1"))
+
+    def upsert(connection):
+        insert = (
+            "INSERT INTO contacts VALUES (:id, :name, 0) ON CONFLICT (name) DO UPDATE SET owed = 5"
+        )
+        connection.execute(text(insert), {"id": 9, "name": "ada"})
+
+    pg.contacts()
+    assert pg.rows(get_or_create) == pg.rows(upsert) == [("set", "contacts", 1)]
+
+
+def test_a_write_to_a_foreign_table_is_refused(pg):
+    url = pg.database.engine.url
+    pg.contacts()
+    pg.set_up(
+        "CREATE EXTENSION postgres_fdw",
+        "CREATE SERVER itself FOREIGN DATA WRAPPER postgres_fdw "
+        f"OPTIONS (host '{url.host}', port '{url.port}', dbname '{url.database}')",
+        "CREATE USER MAPPING FOR postgres SERVER itself "
+        f"OPTIONS (user 'postgres', password '{url.password}')",
+        "CREATE FOREIGN TABLE far (words text) SERVER itself OPTIONS (table_name 'notes')",
+    )
+    with pytest.raises(Unaccountable, match="far is in another database"):
+        pg.changes("INSERT INTO far VALUES ('hidden')")
+
+
+def test_a_file_in_a_row_stands_as_its_hash(site):
+    site.contacts()
+    [change] = site.changes(f"INSERT INTO notes VALUES (3, '{'x' * 300_000}')")
+    assert change.after["words"].startswith("(300,000 characters, hash ")
+
+
+def test_a_trigger_that_raises_is_a_refusal_whatever_its_code(pg):
+    pg.contacts()
+    pg.trigger(
+        "AFTER UPDATE", "contacts", "RAISE 'no' USING ERRCODE = '57000'", name="credit_limit"
+    )
+    with pytest.raises(Refusal, match="credit_limit refuses"):
+        pg.changes("UPDATE contacts SET owed = 1")

@@ -1,6 +1,7 @@
 """What a commit has read stays true beside an application that works at READ COMMITTED."""
 
 import time
+import uuid
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 
@@ -9,7 +10,7 @@ import pytest
 from sqlalchemy import Connection, MetaData, text
 
 from activities.refund import refunds
-from stategate import Database
+from stategate import Database, SetupError
 from stategate.ledger.postgresql import locks
 from stategate.testing.bench import Bench
 from tests.ledger.bank import transact
@@ -160,3 +161,35 @@ def test_in_a_deadlock_the_application_wins_and_the_commit_starts_again(shop, po
         other.execute("UPDATE orders SET total = 5 WHERE id = 1")
         other.commit()
         assert committing.result() == 5
+
+
+@pytest.mark.parametrize("query", [PLANNED[0], OPAQUE])
+def test_what_a_write_reads_is_held_too_even_through_the_drivers_cursor(
+    shop, postgresql_url, query
+):
+    def service(handles):
+        cursor = handles.of(Connection).connection.cursor()
+        if cursor.execute(query).fetchone()[0] >= 780:
+            cursor.execute("INSERT INTO refunds (order_id, cents) VALUES (7, 780)")
+
+    with connect(postgresql_url) as other, ThreadPoolExecutor(1) as pool:
+        other.execute("SELECT FROM orders WHERE id = 7 FOR UPDATE")
+        refunding = pool.submit(transact, shop, lambda t: t.write(service, ""), MetaData())
+        once_it_waits(postgresql_url, other, refunding)
+        other.execute("INSERT INTO refunds (order_id, cents) VALUES (7, 780)")
+        other.commit()
+        refunding.result()
+    assert paid(shop) == 780
+
+
+def test_a_role_that_cannot_lock_what_a_function_reads_is_told_the_grant(shop):
+    role = f"reader_{uuid.uuid4().hex}"
+    grants = f"CREATE ROLE {role}; GRANT SELECT ON orders, refunds, owed TO {role}"
+    shop.write(lambda connection: connection.execute(text(grants)).close())
+
+    def read(handles):
+        handles.of(Connection).execute(text(f"SET LOCAL ROLE {role}"))
+        handles.of(Connection).execute(text(OPAQUE))
+
+    with pytest.raises(SetupError, match="GRANT SELECT, UPDATE ON"):
+        transact(shop, lambda transaction: transaction.read(read), MetaData())

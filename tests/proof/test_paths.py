@@ -113,6 +113,7 @@ def test_a_guard_on_the_way_holds_at_the_commit_even_after_an_edit(tmp_path):
             "B.to(C, call=Mail, when=safe); C.to(ASK, call=Pay); revise = ASK.to(C, loop=True)",
             "final=True",
         ),
+        ("B.to(C, when=safe); C.allows(Pay); C.to(DONE, call=Mail)", "final=True"),
         (
             "B.to(C, when=safe); C.to(D, call=Give); D.to(DONE, call=Pay, when=is_scored)",
             "final=True",

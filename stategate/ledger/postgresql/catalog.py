@@ -72,6 +72,10 @@ FROM (SELECT relnamespace, relname, pg_stat_get_xact_tuples_inserted(oid) i,
       FROM pg_class WHERE relkind = 'r') counts
 WHERE i + u + d > 0
 """
+_FOREIGN_WRITTEN = """
+SELECT relation::regclass::text FROM pg_locks JOIN pg_foreign_table ON ftrelid = relation
+WHERE pid = pg_backend_pid() AND mode = 'RowExclusiveLock'
+"""
 _SCANNED = """
 SELECT n.nspname, c.relname, sum(pg_stat_get_xact_numscans(part.oid))
 FROM pg_class part LEFT JOIN pg_index i ON i.indexrelid = part.oid
@@ -127,6 +131,11 @@ class Relation:
         return ".".join(map(quoted, self.name))
 
     @property
+    def is_users(self) -> bool:
+        is_system = self.name[0] in ("pg_catalog", "information_schema")
+        return self.kind in ("r", "p") and not (is_system or self.name[1].startswith("stategate_"))
+
+    @property
     def source(self) -> str:
         """For FROM. A table that inherits from this one is counted, and so read, by itself."""
         return self.sql if self.kind == "p" else f"ONLY {self.sql}"
@@ -152,7 +161,7 @@ class Catalog:
     def run(self, sql: str, parameters: Any = None, *, alone: bool = False) -> list[Any]:
         """`alone` has the server refuse a text that holds several statements."""
         try:
-            with self.driver.cursor() as cursor:
+            with psycopg.Cursor(self.driver) as cursor:
                 cursor.execute(sql, parameters, binary=alone)
                 while cursor.nextset():
                     pass
@@ -182,6 +191,13 @@ class Catalog:
     def written(self) -> dict[Name, Counts]:
         """The counts carry over from earlier transactions, so only a difference means anything."""
         return {(schema, table): Counts(*counts) for schema, table, *counts in self.run(_WRITTEN)}
+
+    def foreign_table_written(self) -> str | None:
+        """No count shows that, only a lock."""
+        if "foreign" not in self._cache:
+            self._cache["foreign"] = self.run("SELECT EXISTS (SELECT FROM pg_foreign_table)")[0][0]
+        found = self.run(_FOREIGN_WRITTEN) if self._cache.get("foreign", True) else []
+        return found[0][0] if found else None
 
     def scanned(self) -> dict[Name, int]:
         return {(schema, table): count for schema, table, count in self.run(_SCANNED)}

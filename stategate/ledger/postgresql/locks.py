@@ -14,6 +14,8 @@ from stategate.ledger.postgresql.plans import Scan
 from stategate.ledger.postgresql.rows import Key, Row, Rows
 from stategate.storage.errors import Overtaken
 
+# Less than `deadlock_timeout`, so that this transaction gives way, and not the application's.
+ROW_WAIT, _TABLE_WAIT = "500ms", "40ms"
 _OUR_LOCKS = int.from_bytes(b"stga")
 _PATIENT = 2  # times that a table may be written under a transaction before it is locked whole
 
@@ -38,7 +40,15 @@ class Locks:
     def hold(self, table: Relation, scan: Scan, condition: str, *, whole: bool) -> list[Row]:
         """Lock the rows that a scan will read, and return them."""
         self._require_rights(table)
-        is_one_row = bool(table.shape.key) and set(table.shape.key) <= scan.equal.keys()
+        is_one_row = scan.names_one_row(table)
+        is_wide = (
+            not is_one_row
+            and table.rows > MAX_ROWS
+            and self._rows.are_many(table, condition, scan.alias)
+        )
+        if is_wide:
+            self.need_whole([table.name])
+            return []
         if not is_one_row:
             self._hold_parent(table, scan)
         found = self._rows.where(
@@ -61,7 +71,10 @@ class Locks:
     def need_whole(self, names: Collection[Name]) -> None:
         """What was read of these tables cannot be told, so start again with all of them locked."""
         tables = [self._catalog.relation(name) for name in names if self._commits]
-        if wanted := [t.name for t in tables if t.may_lock and t.name not in self._whole]:
+        tables = [each for each in tables if each.is_users and each.name not in self._whole]
+        for table in tables:
+            self._require_rights(table, whole=True)
+        if wanted := [each.name for each in tables]:
             self._overtaken.update(dict.fromkeys(wanted, _PATIENT))
             raise Overtaken(f"{wanted[0][1]} has to be locked first")
 
@@ -83,7 +96,9 @@ class Locks:
     def confirm(self, written: Collection[Name]) -> None:
         """Of two commits that could each add a row to what the other has read, one goes first."""
         searched = {name for name, _, _ in self._searches}
-        turns = [self._turn(name, name in searched) for name in sorted(searched | {*written})]
+        turns = [
+            self._turn(name, is_alone=name in searched) for name in sorted(searched | {*written})
+        ]
         if turns:
             self._catalog.run(f"SELECT {', '.join(turns)}")
         for name, alias, condition in self._searches:
@@ -93,7 +108,7 @@ class Locks:
                 if any(not row.is_ours and seen.get(row.key) != row.version for row in found):
                     self._lose(name)
 
-    def _turn(self, name: Name, is_alone: bool) -> str:
+    def _turn(self, name: Name, *, is_alone: bool) -> str:
         table = self._rows.literal(self._catalog.relation(name).sql)
         function = "pg_advisory_xact_lock" if is_alone else "pg_advisory_xact_lock_shared"
         return f"{function}({_OUR_LOCKS}, {table}::regclass::oid::int)"
@@ -110,17 +125,28 @@ class Locks:
             self.note(parent, self._rows.where(parent, condition, lock=True, whole=False))
 
     def _lock_whole(self, table: Relation) -> None:
-        if self._commits and table.may_lock:
-            self._catalog.run(f"LOCK TABLE {table.sql} IN EXCLUSIVE MODE")
-            self._whole.add(table.name)
+        if not self._commits:
+            return
+        if table.may_lock:  # each writer that comes later queues behind this wait
+            self._catalog.run(
+                f"SET LOCAL lock_timeout = '{_TABLE_WAIT}'; LOCK TABLE {table.sql} "
+                f"IN EXCLUSIVE MODE; SET LOCAL lock_timeout = '{ROW_WAIT}'"
+            )
+        else:
+            self._require_rights(table, whole=True)
+            self._catalog.run(f"SELECT {self._turn(table.name, is_alone=True)}")
+        self._whole.add(table.name)
 
     def _lose(self, name: Name) -> NoReturn:
         self._overtaken[name] = self._overtaken.get(name, 0) + 1
         raise Overtaken(f"another transaction wrote to {name[1]}")
 
-    def _require_rights(self, table: Relation) -> None:
+    def _require_rights(self, table: Relation, *, whole: bool = False) -> None:
         # A table that may only be added to is one whose rows never change.
-        if table.may_read and (table.may_lock_rows or table.may_insert):
+        is_append_only = table.may_insert and not table.may_lock_rows
+        if table.may_read and (
+            is_append_only or (table.may_lock if whole else table.may_lock_rows)
+        ):
             return
         self._catalog.forget()
         raise SetupError(

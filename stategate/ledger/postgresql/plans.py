@@ -9,7 +9,7 @@ from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 
 from stategate.gate.changes import Json
-from stategate.ledger.postgresql.catalog import Name, quoted
+from stategate.ledger.postgresql.catalog import Name, Relation, quoted
 
 _NAME = r'(?:"(?:[^"]|"")+"|[^\W\d]\w*)'
 _LITERAL = re.compile(r"""("(?:[^"]|"")*")|'(?:[^']|'')*'""")
@@ -42,6 +42,9 @@ class Scan:
         found = filter(None, map(_EQUALS_VALUE.fullmatch, self.conditions))
         return {_bare(each[2]): each[3] for each in found}
 
+    def names_one_row(self, table: Relation) -> bool:
+        return bool(table.shape.key) and set(table.shape.key) <= self.equal.keys()
+
 
 class Plan:
     def __init__(self, explained: Json, unrepeatable: Set[str]) -> None:
@@ -58,6 +61,7 @@ class Plan:
             if node["Node Type"] in ("ModifyTable", "Foreign Scan")
             if node.get("Operation", "Select") != "Select" and "Relation Name" in node
         ]
+        self.may_update_instead = any(n.get("Conflict Resolution") == "UPDATE" for n in self._nodes)
         self._results = dict(filter(None, map(_result, self._nodes)))
         for node in self._nodes:
             if scan := self.scans.get(node.get("Alias")) if "Scan" in node["Node Type"] else None:

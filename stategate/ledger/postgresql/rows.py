@@ -56,6 +56,10 @@ class Rows:
         ]
         return [row for _, row in sorted(rows, key=lambda each: (each[0], _place(table, each[1])))]
 
+    def are_many(self, table: Relation, condition: str, alias: str) -> bool:
+        query = f"SELECT FROM {table.source} {quoted(alias)} WHERE {condition}"
+        return bool(self._catalog.run(f"SELECT EXISTS ({query} OFFSET {MAX_ROWS})")[0][0])
+
     def keyed(self, table: Relation, keys: Collection[Key], *, lock: bool = False) -> list[Row]:
         return self.where(table, self.having(table, keys), lock=lock) if keys else []
 
@@ -70,15 +74,16 @@ class Rows:
         recent = f"age(t.xmax) <= 0 OR mxid_age(t.xmax) BETWEEN 0 AND {2 * MAX_ROWS}"
         return self.where(table, f"NOT t.xmax = '0' AND ({recent})", lock=lock)
 
-    def having(self, table: Relation, keys: Iterable[Key], alias: str = "t") -> str:
-        columns = list(zip(*keys, strict=True))
-        if not table.shape.key:
-            places = [version.split()[1] for version in columns[0]]
+    def having(
+        self, table: Relation, keys: Iterable[Key], alias: str = "t", columns: tuple[str, ...] = ()
+    ) -> str:
+        names, values = columns or table.shape.key, list(zip(*keys, strict=True))
+        if not names:
+            places = [version.split()[1] for version in values[0]]
             return f"{alias}.ctid = ANY({self.literal(places)}::tid[])"
-        names = table.shape.key
         own = ", ".join(f"{alias}.{quoted(each)}" for each in names)
         typed = ", ".join(f"k{n}::{table.types[each]}" for n, each in enumerate(names))
-        arrays = ", ".join(f"{self.literal(list(each))}::text[]" for each in columns)
+        arrays = ", ".join(f"{self.literal(list(each))}::text[]" for each in values)
         named = ", ".join(f"k{n}" for n in range(len(names)))
         return f"({own}) IN (SELECT {typed} FROM unnest({arrays}) given({named}))"
 

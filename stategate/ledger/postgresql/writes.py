@@ -1,8 +1,8 @@
 """Accounting for one write: rows are looked for until they explain the server's own counts."""
 
 import re
+import shlex
 from collections.abc import Iterable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -76,6 +76,19 @@ class Write:
                     nth.setdefault(suffix, {})[column] = value
                 self._hints.setdefault(name, []).extend(nth.values())
 
+    def rivals(self, table: Relation) -> list[Row]:
+        """The rows that an upsert may update instead, locked."""
+        keys = dict.fromkeys([table.shape.key, *((name,) for name in sorted(table.shape.unique))])
+        return [row for each in keys for row in self._named(table, each, lock=table.may_lock_rows)]
+
+    def mark(self) -> dict[Name, tuple[dict[Key, None], set[str]]]:
+        return {name: (dict(t.written), set(t.versions)) for name, t in self._tables.items()}
+
+    def go_back_to(self, mark: dict[Name, tuple[dict[Key, None], set[str]]]) -> None:
+        for name, touched in self._tables.items():
+            written, versions = mark.get(name, ({}, set()))
+            touched.written, touched.versions = dict(written), set(versions)
+
     def unexplained(self, counts: dict[Name, Counts]) -> list[Relation]:
         """Find each new version. Returns the tables that may have lost rows that nobody saw."""
         if sum(map(sum, counts.values())) > MAX_ROWS:
@@ -117,7 +130,7 @@ class Write:
         """From the cheapest place to the dearest."""
         table = touched.table
         self._find(touched, self._rows.keyed(table, touched.before | touched.written))
-        for place in (self._hinted, self._newest):
+        for place in (self._hinted, self._highest, self._last):
             if not touched.explains(counts) and counts.inserted:
                 self._find(touched, place(table, counts))
         if touched.explains(counts):
@@ -139,30 +152,39 @@ class Write:
         touched.now |= {row.key: row for row in known}
 
     def _hinted(self, table: Relation, _: Counts) -> list[Row]:
-        names = table.shape.key
-        hints = (
-            each for each in self._hints.get(table.name[1], ()) if names and {*names} <= each.keys()
-        )
-        keys = {tuple(str(each[name]) for name in names) for each in hints}
-        if not keys:
+        return self._named(table, table.shape.key, lock=False)
+
+    def _named(self, table: Relation, columns: tuple[str, ...], *, lock: bool) -> list[Row]:
+        hints = (each for each in self._hints.get(table.name[1], ()) if {*columns} <= each.keys())
+        keys = {tuple(str(each[name]) for name in columns) for each in hints}
+        if not (columns and keys):
             return []
         found: list[Row] = []
         self._catalog.run("SAVEPOINT stategate_hint")
-        with suppress(DataError):  # a parameter may be named as the key, and be something else
-            found = self._rows.keyed(table, keys)
-        self._catalog.run("ROLLBACK TO stategate_hint; RELEASE stategate_hint")
+        try:
+            found = self._rows.where(
+                table, self._rows.having(table, keys, columns=columns), lock=lock
+            )
+        except DataError:  # a parameter may be named as the key, and be something else
+            self._catalog.run("ROLLBACK TO stategate_hint")
+        self._catalog.run("RELEASE stategate_hint")
         return found
 
-    def _newest(self, table: Relation, counts: Counts) -> list[Row]:
-        """A serial key is among the highest, and a table that only grows does so at its end."""
-        if table.shape.key:
-            first = quoted(table.shape.key[0])
-            last = (
-                f"SELECT {first} FROM {table.source} ORDER BY 1 DESC LIMIT {counts.inserted + 200}"
-            )
-            return self._rows.ours(table, f"t.{first} = ANY(ARRAY({last}))")
+    def _highest(self, table: Relation, counts: Counts) -> list[Row]:
+        """Where a serial key is."""
+        if not table.shape.key:
+            return []
+        first = quoted(table.shape.key[0])
+        last = f"SELECT {first} FROM {table.source} ORDER BY 1 DESC LIMIT {counts.inserted + 200}"
+        return self._rows.ours(table, f"t.{first} = ANY(ARRAY({last}))")
+
+    def _last(self, table: Relation, _: Counts) -> list[Row]:
+        """A table that only grows does so at its end."""
+        if table.kind == "p":
+            return []
         pages = f"pg_relation_size({self._rows.literal(table.sql)}::regclass) / 8192"
-        return self._rows.ours(table, f"t.ctid >= format('(%s,0)', greatest({pages} - 64, 0))::tid")
+        start = self._catalog.run(f"SELECT greatest({pages} - 1024, 0)")[0][0]
+        return self._rows.ours(table, f"t.ctid >= '({start},0)'")
 
 
 def _natural(key: Key) -> list[tuple[int, str]]:
@@ -178,5 +200,5 @@ def unaccountable(table: Relation) -> Unaccountable:
         )
     return Unaccountable(
         f"it changes rows of {name} that cannot be found, so no request could show them. "
-        f"Have the table report them: stategate migrate --watch {name}"
+        f"Have the table report them: stategate migrate --watch {shlex.quote(name)}"
     )

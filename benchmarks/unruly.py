@@ -23,11 +23,12 @@ from stategate.gate import events as e
 from stategate.gate import needs, people
 from stategate.gate.advance import advance, end, escalate
 from stategate.gate.changes import Json
-from stategate.gate.decide import decide_edit
+from stategate.gate.edits import Edit
 from stategate.gate.faults import rules_of
 from stategate.gate.fold import after, begin
 from stategate.gate.parsing import validate
 from stategate.gate.promises import broken_promises
+from stategate.gate.run import Outgoing
 from stategate.gate.signals import Revise, read_signal
 from stategate.gate.tools import Signature
 from stategate.gate.values import fields_marked
@@ -121,8 +122,9 @@ class Play:
             case needs.Transact():
                 self._record(self._commit(need))
             case needs.Deliver(effect):
-                status: Any = self.random.choice(["delivered", "delivered", "failed", "unknown"])
-                self._record(e.Delivered(effect=effect.key, status=status))
+                self._record(self._delivered(effect))
+            case needs.Unwind(effect):
+                self._record(e.Unwinding(cause=effect.key))
             case needs.Wait():
                 self._wait(need)
             case needs.Compensate() | needs.Finish():
@@ -156,6 +158,13 @@ class Play:
         changes = (row,) if tool.kind == "write" else ()
         result = self._result(tool, call.arguments)
         return e.Performed(tool=tool.name, result=result, changes=changes)
+
+    def _delivered(self, effect: Outgoing) -> e.Delivered:
+        status: Any = self.random.choice(["delivered", "delivered", "failed", "unknown"])
+        tool = self.rules.tools[effect.tool]
+        result = self._result(tool, effect.arguments) if status == "delivered" else None
+        fact = tool.result.__name__ if tool.result and result is not None else None
+        return e.Delivered(effect=effect.key, status=status, fact=fact, result=result)
 
     def _commit(self, need: needs.Transact) -> e.Event:
         run, luck = self.run, self.random.random()
@@ -191,16 +200,18 @@ class Play:
         self._record(*events)
 
     def _edited(self, signal: Revise, answered: e.Event) -> list[e.Event]:
-        events, run, edits = [answered], after(self.run, answered), signal.arguments or {}
-        while run.last:
-            decision = decide_edit(self.rules, run, run.last, edits, signal.digits)
-            if isinstance(decision, e.Allowed):
-                return [*events, decision]
+        place = getattr(answered, "place", 0)
+        edit = Edit.of(self.rules, self.run, place, signal.arguments or {}, signal.digits)
+        events, run = [answered], after(self.run, answered)
+        while run.running or not edit.is_done:
+            decision = self._performed(run.running) if run.running else edit.decide(self.rules, run)
             if isinstance(decision, e.Denied):
-                break
-            events.append(self._looked(decision))
+                raise InputError("the edit is refused")
+            if isinstance(decision, e.Allowed):
+                edit = edit.after(self.rules, decision)
+            events.append(self._looked(decision) if isinstance(decision, needs.Look) else decision)
             run = after(run, events[-1])
-        raise InputError("the edit is refused")
+        return events
 
 
 def tally(event: e.Event) -> str | None:

@@ -21,6 +21,7 @@ from .errors import Refusal as Refusal
 from .errors import RunFailed as RunFailed
 from .errors import SetupError as SetupError
 from .errors import StategateError as StategateError
+from .errors import TryLater as TryLater
 from .gate.budgets import Budget as Budget
 from .gate.changes import Change as Change
 from .gate.graph import Approval as Approval

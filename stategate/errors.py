@@ -28,6 +28,21 @@ class Refusal(StategateError):
     """Raised by a tool's body for an expected "no", such as an unknown id. It is not retried."""
 
 
+class UnknownAgent(InputError):
+    """This worker has no agent of that name. Another may, or the next deploy."""
+
+
+class TryLater(StategateError):
+    """Raised by a tool's body when the other side did nothing, and may next time.
+
+    The run waits, for at least `retry_after` seconds if that is given.
+    """
+
+    def __init__(self, message: str = "try later", *, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after and min(float(retry_after), 86_400)
+
+
 def import_extra(module: str, extra: str) -> ModuleType:
     """Import a module that comes with an extra, or say how to install it."""
     try:

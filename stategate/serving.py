@@ -1,6 +1,7 @@
 """A project's worker: its agents, and batches of them."""
 
 import asyncio
+import os
 import signal
 import sys
 from collections.abc import Iterable
@@ -46,3 +47,6 @@ async def _serve(deployment: Deployment) -> None:
             database=deployment.database.describe(),
         )
         await stop.wait()
+        log.info("worker stopping, once the work under way is done")
+        for each in (signal.SIGINT, signal.SIGTERM):  # a second one does not wait
+            asyncio.get_running_loop().add_signal_handler(each, os._exit, 128 + each)

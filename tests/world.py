@@ -8,9 +8,12 @@ from contextlib import asynccontextmanager
 from stategate import RunHandle, connect, journal
 from stategate.engine.checking import metadata_of
 from stategate.engine.deployment import Deployment
+from stategate.engine.timing import Timing
 from stategate.runtime.worker import agent_worker
 from stategate.storage import Database
 from stategate.testing.scripted import ScriptedModel
+
+QUICK = Timing(backoff=0.2, sweep=0.3, grace=5)
 
 
 class World:
@@ -21,9 +24,8 @@ class World:
     async def worker(self, agents, script, *, price=None, **deployment):
         self.database.migrate(*metadata_of(agents))
         with ScriptedModel(script) as self.model:
-            deployed = Deployment(
-                agents, self.database, model=self.model.model(price=price), **deployment
-            )
+            deployment = {"timing": QUICK, "model": self.model.model(price=price)} | deployment
+            deployed = Deployment(agents, self.database, **deployment)
             async with agent_worker(self.client, deployed, self.queue):
                 yield self
 

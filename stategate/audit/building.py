@@ -7,6 +7,7 @@ from datetime import datetime
 from stategate.audit.graph import Cause, Edge, Graph, Kind, Node, Verdict
 from stategate.gate import events as e
 from stategate.gate.changes import Json
+from stategate.gate.effects import undo_key
 from stategate.gate.origins import MODEL
 from stategate.gate.parsing import clip
 from stategate.gate.wording import call_in_words, change_in_words, check_in_words
@@ -28,6 +29,8 @@ class Builder:
         self._staged: list[tuple[str, ...]] = []  # the entities of each staged call
         self._committed_to: list[tuple[str, ...]] = []
         self._doubt = ""
+        self.closed: e.Closed | None = None
+        self._effects: dict[str, str] = {}  # in words, by their keys
         self._again: list[e.Event] | None = None  # while the way to a commit is checked again
         for event, self._at in events:
             if isinstance(event, e.Rechecking):
@@ -76,8 +79,17 @@ class Builder:
                 self._committed(event)
             case e.Delivered():
                 self._delivered(event)
+            case e.Unwound():
+                label = (
+                    f"Commit {event.commit} was {'undone' if event.whole else 'left incomplete'}"
+                )
+                self._step("error", label, event.reason)
+            case e.Abandoned():
+                self._step("error", "The run was cut short", event.reason)
             case e.Ended():
                 self._ended(event)
+            case e.Closed():
+                self.closed = event
             case _:
                 self._take_from_people(event)
 
@@ -187,6 +199,9 @@ class Builder:
         parts += (
             f"then {each['tool']}" for each in event.effects[:_CHANGES_SHOWN] if "tool" in each
         )
+        for each in (each for each in event.effects if "key" in each):
+            self._effects[each["key"]] = f"Effect {each['tool']} ({each['key']})"
+            self._effects[undo_key(each["key"])] = f"The undo of {each['tool']}"
         label = f"Commit {event.ordinal}" + (", made before a reset" if event.repeated else "")
         label += f", to undo effect {event.compensates}" if event.compensates else ""
         node = self._step("commit", label, "; ".join(parts), "allowed")
@@ -197,12 +212,16 @@ class Builder:
             self._touch(node, "changed", entities)
 
     def _delivered(self, event: e.Delivered) -> None:
-        label = f"Effect {event.effect} is {event.status}" + (
+        label = f"{self._effects.get(event.effect, event.effect)} is {event.status}" + (
             f", says {event.by}" if event.by else ""
         )
         node = self._step("commit" if event.status == "delivered" else "error", label, event.detail)
         if event.by:
             self._link(node, "derived_from", self._named("person", event.by))
+        if event.result is not None:
+            self._link(
+                self._fact(str(event.fact), event.result, event.entities), "derived_from", node
+            )
 
     def _ended(self, event: e.Ended) -> None:
         self.ended, is_good = event, event.outcome in ("committed", "completed")

@@ -12,7 +12,13 @@ from stategate.audit.raw import GARBAGE, time_of
 from stategate.gate.changes import Json
 from stategate.journal import VERSION, body_hash, entry_hash
 
-_KEPT = ("started", "moved", "committed", "ended")  # what other tables are compared with
+_KEPT = (
+    "started",
+    "moved",
+    "upgraded",
+    "committed",
+    "ended",
+)  # what other tables are compared with
 
 
 class Fault(NamedTuple):

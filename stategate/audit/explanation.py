@@ -1,5 +1,6 @@
 """Why a run went as it did, found by walking its graph back from the last thing that happened."""
 
+import json
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 
@@ -78,7 +79,11 @@ def _headline(run: AnyRow, built: Builder) -> str:
     name = f"{run.workflow_id} ({run.agent})"
     if run.outcome:
         reason = f": {built.ended.reason}" if built.ended else ""
+        if closed := built.closed:
+            reason += f". Closed by {closed.by}" + (f": {closed.note}" if closed.note else "")
         return f"{name} ended {run.outcome} in {run.state}{reason}"
+    if run.waits_for == "stalled":
+        return f"{name} is stalled in {run.state}: {json.loads(run.status)['stalled']['cause']}"
     waits = f", waiting for a person to {run.waits_for}" if run.waits_for else ""
     return f"{name} is in {run.state}{waits}"
 

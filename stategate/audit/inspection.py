@@ -57,7 +57,11 @@ class Inspected:
         if row.head not in self.chain.tips:
             after = self.chain.links[row.head].seq + 1
             yield Fault("was added, or the run's head was set back", after)
-        latest = {link.kind: link.body for link in reversed([*self.chain.line_to(row.head)])}
+        latest = {}
+        for link in reversed([*self.chain.line_to(row.head)]):
+            latest[link.kind] = link.body
+            if link.kind == "upgraded" and link.body and "state" in link.body:
+                latest["moved"] = {"target": link.body["state"]}
         if (started := latest.get("started", {})) is None:
             return  # erased, so there is nothing to compare the row with
         told = {name: started.get(name) for name in ("workflow_id", "agent")}

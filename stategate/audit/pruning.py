@@ -6,7 +6,7 @@ from datetime import datetime, timedelta
 from functools import partial
 from typing import Any
 
-from sqlalchemy import Connection, Delete, bindparam, exists, select
+from sqlalchemy import Connection, Delete, bindparam, case, exists, select
 
 from stategate.audit import raw, seals
 from stategate.audit.inspection import BATCH, Inspected, inspect
@@ -24,7 +24,11 @@ from stategate.storage.schema import (
     tallies,
 )
 
-_OWED = exists().where(outbox.c.run_id == runs.c.id, outbox.c.status.in_(["pending", "unknown"]))
+_UNSETTLED = exists().where(
+    outbox.c.run_id == runs.c.id, outbox.c.status.in_(["pending", "unknown"])
+)
+# Whoever closes an incomplete run has settled all of it.
+_OWED = case((runs.c.outcome == "incomplete", runs.c.waits_for.is_not(None)), else_=_UNSETTLED)
 # A batch looks for a pending unit's run before it starts one, so that none commits twice.
 _UNFINISHED = select(batches.c.id).where(
     exists().where(batch_units.c.batch_id == batches.c.id, batch_units.c.status == "pending")
@@ -41,7 +45,7 @@ class Pruned:
     effects: int = 0
     reservations: int = 0
     tallies: int = 0
-    kept_unsettled: int = 0  # runs with an effect still to deliver, or of an unfinished batch
+    kept_unsettled: int = 0  # runs with an effect still to settle, or of an unfinished batch
     kept_damaged: list[str] = field(default_factory=list)  # runs that are evidence, by their ids
 
     def add(self, other: "Pruned") -> None:

@@ -7,7 +7,15 @@ from typing import Any
 import click
 
 from stategate.cli.output import json_option
-from stategate.cli.remote import JsonObject, execute, follow, key_option, look_up, report
+from stategate.cli.remote import (
+    JsonObject,
+    execute,
+    follow,
+    key_option,
+    look_up,
+    report,
+    tell_stall,
+)
 from stategate.cli.showing import print_lines, request_lines
 from stategate.cli.terminal import ask, is_yes
 from stategate.errors import InputError
@@ -51,6 +59,7 @@ def reject(**given: Any) -> None:
 @_request
 @_note
 @click.option("--arguments", type=JsonObject(), help='What to change, as {"amount": "600.00"}.')
+@click.option("--call", type=click.IntRange(1), help="Which call to edit, if several have them.")
 def revise(**given: Any) -> None:
     """Send a request back to the model with a note, or edit it. Either passes the gate again."""
     if not (given["note"].strip() or given["arguments"]):
@@ -71,6 +80,7 @@ def resume(**given: Any) -> None:
 @_answering
 @click.option("--effect", required=True, help="The effect's key, from `stategate status`.")
 @click.option("--delivered/--not-delivered", default=None, help="What you found out.")
+@click.option("--result", type=JsonObject(), help="What it made, if the effect returns a fact.")
 def reconcile(**given: Any) -> None:
     """Settle an effect whose outcome is unknown."""
     if given["delivered"] is None:
@@ -90,7 +100,7 @@ async def _send(
     run = RunHandle(client, workflow_id, key=key)
     await getattr(run, signal)(**payload)
     if signal == "reject":  # here a rejected run is a success
-        await report(run, await run.until_waiting(), as_json=as_json)
+        await report(run, await run.until_waiting(tell_stall), as_json=as_json)
     else:
         await follow(run, as_json=as_json)
 

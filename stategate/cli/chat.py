@@ -7,9 +7,15 @@ import click
 
 from stategate.cli.output import say
 from stategate.cli.project import find_agent
-from stategate.cli.remote import JsonObject, describe, execute, key_option, look_up
+from stategate.cli.remote import JsonObject, describe, execute, key_option, look_up, tell_stall
 from stategate.cli.run import new_id
-from stategate.cli.showing import next_command, print_lines, request_lines, result_lines
+from stategate.cli.showing import (
+    effect_line,
+    next_command,
+    print_lines,
+    request_lines,
+    result_lines,
+)
 from stategate.cli.terminal import ask, is_yes, notify
 from stategate.errors import InputError
 from stategate.gate.changes import Json
@@ -70,7 +76,7 @@ async def _converse(run: RunHandle, agent: str, user: str) -> bool:
     """Whether the run has ended."""
     shown: Status | None = None
     while True:
-        status = await run.until_waiting()
+        status = await run.until_waiting(tell_stall)
         _show_news(agent, status, shown)
         shown = status
         if status.is_over:
@@ -95,7 +101,11 @@ def _show_news(agent: str, status: Status, shown: Status | None) -> None:
         say(f"{agent}> ", nl=False, bold=True)
         say(status.reply.replace("\n", "\n| "))  # so that its words cannot pass for a request
     if shown and status.commits > shown.commits:
-        print_lines([("committed", "the change is made")])
+        new = [each for each in status.effects if each not in shown.effects]
+        if all(each.status == "delivered" for each in new):
+            print_lines([("committed", "the change is made")])
+        else:
+            print_lines(map(effect_line, new))
     if status.pending and not (shown and shown.pending == status.pending):
         print_lines(request_lines(status.pending))
     if status.freeze:

@@ -7,6 +7,7 @@ from sqlalchemy import Connection
 from stategate import journal
 from stategate.cli.showing import Line, as_text
 from stategate.gate import events as e
+from stategate.gate.effects import undo_key
 from stategate.gate.masking import masked
 from stategate.gate.parsing import clip
 from stategate.gate.wording import denial_in_words
@@ -30,11 +31,16 @@ class Narrator:
         events = self._database.read(read)
         secrets = [text for each in events if isinstance(each, e.Marked) for text in each.secrets]
         new, self._told = events[self._told :], len(events)
-        lines = (line for event in new for line in _lines(event))
+        sent = (
+            each for event in events if isinstance(event, e.Committed) for each in event.effects
+        )
+        tools = {each["key"]: each["tool"] for each in sent}
+        tools |= {undo_key(key): f"undo of {tool}" for key, tool in tools.items()}
+        lines = (line for event in new for line in _lines(event, tools))
         return [(label, clip(masked(text, secrets), _LENGTH)) for label, text in lines]
 
 
-def _lines(event: e.Event) -> Iterator[Line]:
+def _lines(event: e.Event, tools: dict[str, str]) -> Iterator[Line]:
     match event:
         case e.Proposed():
             if event.text:
@@ -60,9 +66,13 @@ def _lines(event: e.Event) -> Iterator[Line]:
         case e.Resumed():
             yield "resumed", f"by {event.by}"
         case e.Committed():
-            count = len(event.changes)
-            yield "committed", "1 change" if count == 1 else f"{count} changes in one transaction"
+            counts = ((len(event.changes), "change"), (len(event.effects), "effect"))
+            what = " and ".join(f"{n} {name}{'s' * (n != 1)}" for n, name in counts if n)
+            is_several = len(event.changes) > 1
+            yield "committed", (what or "0 changes") + (" in one transaction" if is_several else "")
         case e.Delivered():
-            yield "effect", f"{event.status} {event.detail}".strip()
+            yield "effect", f"{tools[event.effect]}: {event.status} {event.detail}".strip()
+            if event.result:
+                yield "result", as_text(event.result)
         case e.Ended():
             yield "outcome", f"{event.outcome}: {event.reason}"

@@ -20,7 +20,7 @@ _SUMMARY_LENGTH = 100
 @click.option("--offset", type=_COUNT, default=0, help="How many to skip.")
 @json_option
 def command(agent: str | None, limit: int, offset: int, as_json: bool) -> None:
-    """List the runs that wait for a person, the longest waiting first."""
+    """List the runs that wait for a person or are stalled, the longest waiting first."""
 
     def read(connection: Connection) -> tuple[int, list[Waiting]]:
         listed = list_waiting(connection, limit=limit, offset=offset, agent=agent)

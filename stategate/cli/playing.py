@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import UTC, datetime, timedelta
 
 from stategate.cli.narration import Narrator
 from stategate.cli.showing import Line, print_lines, request_lines
@@ -14,6 +15,7 @@ from stategate.runtime.reports import Status
 from stategate.testing.tour import Send
 
 _VERDICTS = ("approve", "reject", "revise")
+_PATIENCE = timedelta(seconds=20)  # a run would wait for longer, but somebody is watching
 
 
 @dataclass
@@ -29,6 +31,11 @@ class Play:
         is_cancelled, last, pause = False, None, 0.0
         while not (status := await self.run.status()).is_over:
             self._narrate(status)
+            if status.stalled and not (last and last.stalled == status.stalled):
+                self._tell([("stalled", status.stalled.cause)])
+            if status.stalled and datetime.now(UTC) - status.stalled.since > _PATIENCE:
+                await self.run.cancel()
+                raise RunFailed(f"{self.run.id} is stalled: {status.stalled.cause}")
             if not status.is_waiting or is_cancelled:
                 # A local model needs the CPU that frequent queries would take.
                 pause = min(pause * 2, 1) if status == last else 0.05

@@ -1,6 +1,7 @@
 """What the commands that talk to one run have in common."""
 
 import asyncio
+import shlex
 from collections.abc import Coroutine
 from decimal import Decimal
 from typing import Any
@@ -10,18 +11,15 @@ from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExec
 from temporalio.service import RPCError, RPCStatusCode
 
 from stategate.cli.output import print_json, say
-from stategate.cli.records import existing_database
 from stategate.cli.showing import next_command, print_lines, status_lines
 from stategate.cli.terminal import notify
-from stategate.engine.waiting import clear_waiting
-from stategate.errors import InputError, RunFailed, SetupError, StategateError
+from stategate.errors import InputError, RunFailed, SetupError
 from stategate.gate.changes import Json
 from stategate.gate.parsing import MAX_INPUT_BYTES, load_object
 from stategate.runtime.client import RunHandle
 from stategate.runtime.logs import configure_logging
-from stategate.runtime.reports import Result, Status
+from stategate.runtime.reports import Result, Stalled, Status
 
-_OPEN = (WorkflowExecutionStatus.RUNNING, WorkflowExecutionStatus.CONTINUED_AS_NEW)
 _CUT_SHORT = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
 _NOTICE_SECONDS = 5
 
@@ -71,8 +69,6 @@ async def look_up(client: Client, workflow_id: str) -> Status:
     """A run's status. A terminated run would still claim to wait, so Temporal is asked first."""
     if (found := await describe(client, workflow_id)) is None:
         raise InputError(f"there is no run {workflow_id!r} in the namespace {client.namespace!r}")
-    if found.status not in _OPEN:
-        unlist(workflow_id)
     if found.status in _CUT_SHORT:
         how = found.status.name.lower().replace("_", " ")
         raise RunFailed(f"{workflow_id!r} is closed ({how}). See what it did: stategate why")
@@ -84,14 +80,8 @@ async def look_up(client: Client, workflow_id: str) -> Status:
         timer.cancel()
 
 
-def unlist(workflow_id: str, *, keep: str = "") -> None:
-    """Take a closed workflow off the list of what waits, if its database is at hand."""
-    try:
-        with existing_database() as database:
-            if database:
-                database.write(lambda c: clear_waiting(c, workflow_id, keep=keep))
-    except StategateError as error:
-        notify(f"`stategate pending` may still list an ended run of this id: {error}")
+def tell_stall(stalled: Stalled) -> None:
+    notify(f"Stalled: {stalled.cause.rstrip('.')}. The run keeps trying, also if you leave.")
 
 
 async def report(run: RunHandle, status: Status, *, as_json: bool) -> Result | None:
@@ -109,12 +99,15 @@ async def report(run: RunHandle, status: Status, *, as_json: bool) -> Result | N
     print_lines(status_lines(status, result))
     if command := next_command(run.id, status):
         say(f"\nIt waits for a person:\n  {command}")
+    if result and result.outcome == "incomplete":
+        command = shlex.join(["stategate", "close", run.id, "--by", "YOUR_NAME"])
+        say(f"\nIt is listed until a person has dealt with what is left:\n  {command}")
     return result
 
 
 async def follow(run: RunHandle, *, as_json: bool) -> None:
-    """Report once the run waits or ends. Exit 1 if it was rejected or has expired."""
-    result = await report(run, await run.until_waiting(), as_json=as_json)
+    """Report once the run waits or ends. Exit 1 unless it committed or completed."""
+    result = await report(run, await run.until_waiting(tell_stall), as_json=as_json)
     if result and result.outcome not in ("committed", "completed"):
         raise click.exceptions.Exit(1)
 

@@ -5,7 +5,7 @@ import secrets
 import click
 
 from stategate.cli.output import json_option, print_json, say
-from stategate.cli.remote import JsonObject, execute, follow, look_up, unlist
+from stategate.cli.remote import JsonObject, execute, follow, look_up
 from stategate.gate.changes import Json
 from stategate.runtime import connect
 from stategate.runtime.client import RunHandle
@@ -29,8 +29,6 @@ def command(agent: str, fields: Json, workflow_id: str | None, detach: bool, as_
         if detach:
             return print_json({"workflow_id": run.id}) if as_json else say(run.id)
         await look_up(client, run.id)
-        if workflow_id and (own := (await run.until_waiting()).run):
-            unlist(workflow_id, keep=own)
         await follow(run, as_json=as_json)
 
     execute(start())

@@ -7,7 +7,7 @@ from collections.abc import Iterable, Iterator
 from stategate.cli.output import one_line, say
 from stategate.gate.wording import change_in_words
 from stategate.runtime.page import answer_command
-from stategate.runtime.reports import Pending, Result, Status
+from stategate.runtime.reports import EffectReport, Pending, Result, Status
 
 Line = tuple[str, object]  # a label, and its text
 
@@ -17,6 +17,7 @@ _COLOURS = {
     "denied": "red",
     "refused": "red",
     "frozen": "yellow",
+    "stalled": "yellow",
     "request": "yellow",
 }
 
@@ -33,7 +34,9 @@ def status_lines(status: Status, result: Result | None) -> Iterator[Line]:
     yield "spent", _spent(status)
     yield from (("denied", each.reason) for each in status.denials)
     yield from (("ignored", f"{each.signal}: {each.cause}") for each in status.ignored_signals)
-    yield from (("effect", f"{each.tool}: {each.status} {each.detail}") for each in status.effects)
+    yield from map(effect_line, status.effects)
+    if stalled := status.stalled:
+        yield "stalled", f"since {stalled.since:%Y-%m-%d %H:%M:%S} UTC: {stalled.cause}"
     if status.reply:
         yield "reply", status.reply
     if result:
@@ -42,6 +45,11 @@ def status_lines(status: Status, result: Result | None) -> Iterator[Line]:
         yield from request_lines(status.pending)
     elif status.freeze:
         yield "frozen", status.freeze.reason
+
+
+def effect_line(effect: EffectReport) -> Line:
+    label = "undo" if getattr(effect, "undoes", None) else "effect"
+    return label, f"{effect.tool}: {effect.status} {effect.detail}"
 
 
 def result_lines(result: Result) -> Iterator[Line]:

@@ -9,6 +9,7 @@ from stategate.context.results import PREVIEW, Result, chosen, shown
 from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate.changes import Json
+from stategate.gate.effects import source_of
 from stategate.gate.parsing import canonical, load_arguments
 from stategate.gate.run import Run
 from stategate.models.messages import Call
@@ -120,11 +121,16 @@ class Transcript:
             case e.Settled() if event.event != "approve":
                 return self._heard(f"What was staged is dropped: {event.reason}")
             case e.Answered(verdict="edit"):
-                return self._told("A person edited the arguments of the last call.")
+                return self._told("A person edited the arguments of a call.")
             case e.Committed():
                 return self._told("What was staged is now committed.")
             case e.Delivered() if event.status != "delivered":
                 return self._told(f"An effect was not delivered: its status is {event.status}.")
+            case e.Delivered() if event.result and not event.hidden:
+                later, result = self._learnt(source_of(before, event), event.result, at)
+                return later._told(f"{event.fact}: {result.text}", result)
+            case e.Unwound():
+                return self._told("That commit has been undone.") if event.whole else self
             case e.Recalled():
                 return replace(self, recalled=event.passages, has_news=False)
             case e.Jotted():

@@ -1,7 +1,7 @@
 """A person's signal: checked, heard by the gate, and recorded whether it is taken or refused."""
 
 from stategate import ledger
-from stategate.engine import asking, effects, tools
+from stategate.engine import asking, effects, rechecking, tools
 from stategate.engine.recording import Done, record
 from stategate.engine.step import Step
 from stategate.engine.threads import in_thread
@@ -10,7 +10,7 @@ from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate import signals as s
 from stategate.gate.advance import over_value
-from stategate.gate.decide import decide_edit
+from stategate.gate.edits import Edit
 from stategate.gate.masking import masked
 from stategate.gate.needs import Look, Perform, Wait
 from stategate.gate.parsing import clip
@@ -27,6 +27,8 @@ async def answer(step: Step) -> Done:
         by = getattr(signal, "by", "")
         if isinstance(signal, s.Say):
             _require_room(step, signal.text)
+        if isinstance(signal, s.Revise) and signal.arguments:
+            await _catch_up(step)
         events = hear(step.rules, step.run, signal, _sender(step, signal))
         if isinstance(signal, s.Revise) and signal.arguments:
             await _edit(step, signal, events)
@@ -58,6 +60,15 @@ def _sender(step: Step, signal: s.Signal) -> Sender:
     return step.deployment.approvers.sender(signal, run.id, subject, is_user=is_user)
 
 
+async def _catch_up(step: Step) -> None:
+    """After a deploy, what is staged has to pass the new graph before it can be edited."""
+    while isinstance(need := step.settle(), Look | Perform) and step.run.request:
+        if isinstance(need, Look) and step.run.wanted:
+            await tools.look(step, need)
+        else:
+            await in_thread(rechecking.restage, step)
+
+
 async def _edit(step: Step, signal: s.Revise, opening: list[e.Event]) -> None:
     try:
         step.adopt(await _edited(step, signal, opening))
@@ -70,22 +81,24 @@ async def _edit(step: Step, signal: s.Revise, opening: list[e.Event]) -> None:
 
 async def _edited(step: Step, signal: s.Revise, opening: list[e.Event]) -> Step:
     """The step with the edit staged. A refused edit raises, and leaves the old request standing."""
-    last, trial = step.run.last, step.fork()
-    if last is None:
-        raise InputError("this request has no arguments to edit")
+    trial, place = step.fork(), getattr(opening[0], "place", 0)
+    edit = Edit.of(step.rules, step.run, place, signal.arguments or {}, signal.digits)
     trial.add(*opening)
-    edits = signal.arguments or {}
-    while isinstance(
-        verdict := decide_edit(step.rules, trial.run, last, edits, signal.digits), Look
-    ):
-        await tools.look(trial, verdict)
+    while not edit.is_done:
+        verdict = edit.decide(step.rules, trial.run)
+        if isinstance(verdict, Look):
+            await tools.look(trial, verdict)
+            _require_sound(trial)
+            continue
+        if isinstance(verdict, e.Denied):
+            raise InputError(f"the edit is refused: {denial_in_words(verdict)}")
+        if reason := over_value(trial.run, verdict):
+            raise InputError(f"the edit is refused: {reason}")
+        trial.add(verdict)
+        if trial.run.running:
+            await tools.perform(trial, Perform(trial.run.running))
         _require_sound(trial)
-    if isinstance(verdict, e.Allowed) and (reason := over_value(trial.run, verdict)):
-        raise InputError(f"the edit is refused: {reason}")
-    trial.add(verdict)
-    if trial.run.running:
-        await tools.perform(trial, Perform(trial.run.running))
-    _require_sound(trial)
+        edit = edit.after(step.rules, verdict)
     try:
         await in_thread(asking.check_edit, trial)
     except ledger.Broken as broken:

@@ -15,6 +15,7 @@ from stategate.engine.step import Step
 from stategate.engine.threads import in_body_thread
 from stategate.engine.toolbox import Body, RunInfo, Service, body_for
 from stategate.errors import DefinitionError, Refusal
+from stategate.gate.bindings import class_for, without_stand_ins
 from stategate.gate.changes import Json
 from stategate.gate.parsing import MAX_RESULT_BYTES, describe
 from stategate.gate.run import Known
@@ -58,8 +59,14 @@ async def call_outside(
     bound = partial(
         body.function, **_arguments(step, body, call, None, facts, run_info(step, key=key))
     )
-    async with asyncio.timeout(body.timeout.total_seconds()):
-        return await (bound() if body.is_async else in_body_thread(bound))
+    work = asyncio.ensure_future(bound() if body.is_async else in_body_thread(bound))
+    try:
+        # Not `asyncio.timeout`, which would wait for a body that ignores its cancellation.
+        if not (await asyncio.wait([work], timeout=body.limit.seconds))[0]:
+            raise TimeoutError(f"{body.limit.name} did not return within {body.limit.seconds:g} s")
+        return work.result()
+    finally:
+        work.cancel()
 
 
 def run_info(step: Step, at: datetime | None = None, key: str | None = None) -> RunInfo:
@@ -71,8 +78,10 @@ def run_info(step: Step, at: datetime | None = None, key: str | None = None) -> 
     )
 
 
-def typed_call(signature: Signature, arguments: Json) -> Tool:
-    return signature.tool.model_validate(arguments)
+def typed_call(signature: Signature, arguments: Json, takes: Json | None = None) -> Tool:
+    """An argument that `takes` a result which never came holds its stand-in."""
+    takes = {name: tuple(each) for name, each in (takes or {}).items()}
+    return class_for(signature.tool, takes).model_validate(without_stand_ins(arguments, takes))
 
 
 @contextmanager

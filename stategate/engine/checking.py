@@ -109,7 +109,8 @@ def metadata_of(agents: Iterable[Agent]) -> list[MetaData]:
 def _bodies(agent: Agent, rules: Rules, signature: Signature) -> Iterator[str]:
     tools, tool = agent.tools, signature.tool
     body = body_for(tools.bodies, tool)
-    lookup, undo = body_for(tools.lookups, tool), body_for(tools.compensations, tool)
+    lookup, undo = body_for(tools.lookups, tool), body_for(tools.undos, tool)
+    compensation = body_for(tools.compensations, tool)
     if signature.kind == "answer":
         if body:
             yield f"{body.place}: {signature.name} is an Answer and has no body: remove it"
@@ -122,13 +123,15 @@ def _bodies(agent: Agent, rules: Rules, signature: Signature) -> Iterator[str]:
         yield f"{body.place}: a Write works on tables: add a Db or a Session, or make it an Effect"
     elif signature.kind == "effect" and body.uses_db:
         yield f"{body.place}: an effect is made after the commit, so it gets no Db: remove it"
-    if (lookup or undo) and signature.kind != "effect":
-        yield f"{signature.name} has a lookup or a compensation, which only an Effect can have"
+    if (lookup or undo or compensation) and signature.kind != "effect":
+        yield f"{signature.name} is no Effect, so it can have no lookup, undo or compensation"
     if lookup and lookup.uses_db:
         yield f"{lookup.place}: a lookup asks the other side, so it gets no Db: remove it"
-    if undo and not undo.uses_db:
-        yield f"{undo.place}: a compensation works on tables: add db: Db"
-    for each in filter(None, (body, lookup, undo)):
+    if undo and undo.uses_db:
+        yield f"{undo.place}: an undo calls the outside: for tables, use @tools.compensation"
+    if compensation and not compensation.uses_db:
+        yield f"{compensation.place}: a compensation works on tables: add a Db, or make it an undo"
+    for each in filter(None, (body, lookup, undo, compensation)):
         for name, kind in list(each.parameters.items())[1:]:
             if issubclass(kind, Fact) and kind not in rules.facts.values():
                 yield f"{each.place}: '{name}' is neither the input nor any tool's result"

@@ -15,8 +15,6 @@ from stategate.gate import events as e
 from stategate.gate.advance import end, escalate
 from stategate.gate.graph import Limit
 from stategate.gate.needs import Transact
-from stategate.gate.parsing import clip
-from stategate.storage.errors import is_transient
 from stategate.storage.lent import Lent
 
 
@@ -36,12 +34,6 @@ def commit(step: Step, need: Transact) -> Done:
         step.adopt(stopped.step)
     except ledger.Broken as broken:
         step.add(ended_by(step, broken))
-    except Exception as error:
-        if is_transient(error):
-            raise
-        # It was rolled back. Were that wrong, its journal entries would win over this one.
-        cause = clip(f"{type(error).__name__}: {getattr(error, 'orig', error)}", 500)
-        step.add(end(step.run, "failed", f"nothing was written, as the commit failed: {cause}"))
     return record(step)
 
 

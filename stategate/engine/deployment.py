@@ -10,8 +10,9 @@ from stategate.engine.agent import Agent
 from stategate.engine.approvers import Approvers
 from stategate.engine.checking import check_agent, metadata_of, with_subagents
 from stategate.engine.protocol import Options
+from stategate.engine.timing import Timing
 from stategate.engine.views import Views
-from stategate.errors import DefinitionError, InputError, SetupError
+from stategate.errors import DefinitionError, SetupError, UnknownAgent
 from stategate.gate.faults import rules_of
 from stategate.gate.graph import Approval, Chat
 from stategate.gate.rules import Rules
@@ -36,9 +37,11 @@ class Deployment:
         approvers: Approvers | None = None,
         webhook: str | None = None,
         memory: "MemoryStore | None" = None,
+        timing: Timing | None = None,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         self.database, self.webhook, self.clock = database, webhook, clock
+        self.timing, self.started_at = timing or Timing.from_env(), clock()
         self.approvers = approvers or Approvers()
         self.views, self._memory = Views(), memory
         self.agents: dict[str, Agent] = {}
@@ -75,7 +78,7 @@ class Deployment:
 
     def agent(self, name: str) -> Agent:
         if name not in self.agents:
-            raise InputError(
+            raise UnknownAgent(
                 f"there is no agent {name!r}; this worker has {', '.join(self.agents)}"
             )
         return self.agents[name]

@@ -1,126 +1,185 @@
 """Delivering committed effects. The outbox counts attempts, so none is tried twice by accident."""
 
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import cast
+
+from pydantic import ValidationError
 from sqlalchemy import Connection
 
-from stategate import ledger
+from stategate import daemons, journal, ledger
 from stategate.engine import bodies
-from stategate.engine.receipts import committed, lock_run
 from stategate.engine.recording import Done, record
+from stategate.engine.stalls import is_overdue
 from stategate.engine.step import Step
 from stategate.engine.telemetry import log
 from stategate.engine.threads import in_thread
 from stategate.engine.toolbox import Body, body_for
-from stategate.engine.workspace import opened
-from stategate.errors import Refusal
+from stategate.errors import Refusal, TryLater
 from stategate.gate import events as e
-from stategate.gate.needs import Compensate, Deliver
-from stategate.gate.parsing import clip, digest
-from stategate.gate.run import Outgoing
-from stategate.gate.tools import Tool
-from stategate.ledger.outbox import Status
-from stategate.storage.errors import is_transient
-from stategate.storage.lent import Lent
+from stategate.gate.effects import arguments_of, effect_with, result_fields
+from stategate.gate.needs import Deliver
+from stategate.gate.parsing import clip, describe
+from stategate.gate.run import Known, Outgoing
+from stategate.gate.tools import Fact, Signature, Tool
+from stategate.ledger.outbox import NOT_SENT, Delivery, Status
+from stategate.storage import DatabaseUnavailable
 
-ATTEMPTS = 6  # of an idempotent effect, before its outcome counts as unknown
+ATTEMPTS = 6  # that an effect gets even past its run's deadline
+_REPORTING = timedelta(seconds=2)  # that an attempt may take after its body's timeout
 
 
 async def deliver(step: Step, need: Deliver) -> Done:
-    effect = need.effect
-    claim = await in_thread(step.database.write, lambda c: ledger.claim(c, effect.key))
-    status, detail = claim.status, claim.detail
-    if status == "pending":
-        status, detail = await _attempt(step, effect, claim.attempts_before)
+    event = await _Courier(step, need.effect).outcome()
     step.read_clock()
-    event = e.Delivered(effect=effect.key, status=status, detail=clip(detail, 500))
-    return await in_thread(record, step, lambda c, s: settle(c, s, event))
+    write = partial(record, step, lambda c, s: settle(c, s, event))
+    try:
+        return await in_thread(write)
+    except DatabaseUnavailable:
+        # Only this process knows the outcome, and the next attempt may be another's.
+        daemons.submit(lambda: _keep_trying(write))
+        raise
+
+
+def _keep_trying(write: Callable[[], Done]) -> None:
+    while True:
+        time.sleep(_REPORTING.total_seconds() / 4)
+        with suppress(DatabaseUnavailable):
+            write()
+            return
 
 
 def settle(connection: Connection, step: Step, event: e.Delivered) -> None:
     """Put an outcome in the outbox and the journal. One that the outbox has as final stands."""
-    status: Status = "failed" if event.status == "compensated" else event.status
+    status = cast(Status, event.status)
     stands = ledger.settle(connection, event.effect, status, event.detail, step.run.now)
-    effect = next(each for each in step.run.effects if each.key == event.effect)
-    undo = stands.status == "failed" and _compensation(step, effect) is not None
-    update = {"status": stands.status, "detail": stands.detail, "compensate": undo}
-    step.add(event.model_copy(update=update))
+    if stands.status == "delivered" and event.result is None and step.execution != step.run.id:
+        # After a reset, another fork may have heard its result.
+        heard = journal.events_of_kind(connection, step.run.id, e.Delivered)
+        event = next((x for x in heard if x.effect == event.effect and x.result is not None), event)
+    if stands.status != "delivered":
+        event = event.model_copy(update={"fact": None, "result": None})
+    step.add(event.model_copy(update={"status": stands.status, "detail": stands.detail}))
 
 
-def compensate(step: Step, need: Compensate) -> Done:
-    contention = ledger.Contention()
-    try:
-        return record(step, lambda c, s: _undo(c, s, need.effect, contention), alone=True)
-    except Exception as error:
-        if is_transient(error):
-            raise
-        detail = clip(f"{need.effect.detail}; its compensation failed too: {error}", 500)
-        step.add(e.Delivered(effect=need.effect.key, status="failed", detail=detail))
-        return record(step)
+def facts_for(step: Step, effect: Outgoing) -> bodies.Facts:
+    """Whatever takes an effect back gets that effect's own result."""
+    facts = {name: each for name, each in step.run.facts.items() if name != effect.fact}
+    own = {effect.fact: Known(effect.result, step.run.now)} if effect.fact and effect.result else {}
+    return facts | own if own else step.run.facts
 
 
-async def _attempt(step: Step, effect: Outgoing, attempts_before: int) -> tuple[Status, str]:
-    try:
-        signature = bodies.signature_named(step, effect.tool)
-        call = bodies.typed_call(signature, effect.arguments)
-    except (Refusal, ValueError):
-        return "unknown", "the graph has changed, and this effect no longer fits it"
-    is_idempotent = getattr(call, "idempotent", False)
-    doubt = "an earlier attempt never reported back"
-    if not attempts_before or (is_idempotent and attempts_before < ATTEMPTS):
+class _Courier:
+    """One attempt at one effect, or at its undo."""
+
+    def __init__(self, step: Step, effect: Outgoing) -> None:
+        self._step, self._effect, run = step, effect, step.run
+        self._facts = (
+            facts_for(step, effect_with(run, effect.undoes)) if effect.undoes else run.facts
+        )
+        self._is_stopped = bool(step.order.get("payload", {}).get("stop"))  # by a cancellation
+
+    async def outcome(self) -> e.Delivered:
+        step, effect, tools = self._step, self._effect, self._step.agent.tools
+        signature = step.rules.tools.get(effect.tool)
+        body = signature and body_for(
+            tools.undos if effect.undoes else tools.bodies, signature.tool
+        )
+        if not (signature and body):
+            return await self._unfit("this worker's agent has no body for it")
         try:
-            await bodies.call_outside(step, bodies.body_of(step, signature), call, effect.key)
+            call = bodies.typed_call(signature, arguments_of(step.run, effect))
+        except ValidationError as error:
+            return await self._unfit(f"its arguments do not fit: {describe(error)}")
+        repeats = body.idempotent if effect.undoes else getattr(call, "idempotent", False)
+        before = await self._claim(repeats and not self._is_stopped)
+        if before.status != "pending":
+            return self._event(before.status, before.detail)
+        may_have_arrived = before.attempts > 0 and before.detail != NOT_SENT
+        if may_have_arrived and (self._is_stopped or not repeats):
+            self._await_twin(before, body)
+            return await self._look_up(signature, call, before.detail)
+        if self._is_stopped and before.attempts:
+            return self._event("failed", "its run was cancelled")
+        try:
+            made = await bodies.call_outside(step, body, call, effect.key, self._facts)
         except Refusal as refusal:
-            return "failed", str(refusal)
+            return self._event("failed", str(refusal))
         except Exception as error:
-            if is_idempotent and attempts_before + 1 < ATTEMPTS:
-                raise  # the host tries again, with the same key
+            may_have_arrived |= not isinstance(error, TryLater)
             doubt = f"{type(error).__name__}: {error}".removesuffix(": ")
-        else:
-            return "delivered", ""
-    return await _look_up(step, effect, call, doubt)
+            await self._report(doubt if may_have_arrived else NOT_SENT)
+            if may_have_arrived and not repeats:
+                return await self._look_up(signature, call, doubt)
+            if before.attempts + 1 < ATTEMPTS or not is_overdue(step):
+                raise  # the host tries again, with the same key
+            if may_have_arrived:
+                return await self._look_up(signature, call, doubt)
+            return self._event("failed", doubt)
+        return self._delivered(signature, made, "")
 
+    async def _claim(self, repeats: bool) -> Delivery:
+        step, key = self._step, self._effect.key
+        claim = partial(ledger.claim, key=key, now=step.deployment.clock(), repeats=repeats)
+        return await in_thread(step.database.write, claim)
 
-async def _look_up(step: Step, effect: Outgoing, call: Tool, doubt: str) -> tuple[Status, str]:
-    lookup = body_for(step.agent.tools.lookups, type(call))
-    try:
-        answer = await bodies.call_outside(step, lookup, call, effect.key) if lookup else None
-    except Exception as error:
-        log.warning("lookup failed", effect=effect.key, error=type(error).__name__)
-        answer = None
-    if not isinstance(answer, bool):
-        return "unknown", doubt
-    return "delivered" if answer else "failed", f"{doubt}; settled by its lookup"
+    async def _report(self, detail: str) -> None:
+        step, key = self._step, self._effect.key
+        report = partial(ledger.settle, key=key, status="pending", detail=clip(detail, 500))
+        await in_thread(step.database.write, partial(report, now=step.deployment.clock()))
 
+    def _await_twin(self, before: Delivery, body: Body) -> None:
+        """An attempt whose worker or workflow seemed gone may still be under way."""
+        if before.detail or not before.at:
+            return
+        left = before.at + body.timeout + _REPORTING - self._step.deployment.clock()
+        stall = self._step.order.get("stalled")
+        if left > timedelta(0) or (
+            stall
+            and stall["kind"] == DatabaseUnavailable.__name__
+            and "quiet" not in self._step.order
+        ):
+            cause = f"an earlier attempt at {self._effect.tool} has yet to report back"
+            raise TryLater(cause, retry_after=_REPORTING.total_seconds())
 
-def _compensation(step: Step, effect: Outgoing) -> Body | None:
-    signature = step.rules.tools.get(effect.tool)
-    return body_for(step.agent.tools.compensations, signature.tool) if signature else None
+    async def _unfit(self, why: str) -> e.Delivered:
+        before = await self._claim(repeats=False)
+        if before.status != "pending":
+            return self._event(before.status, before.detail)
+        return self._event(
+            "unknown" if before.attempts and before.detail != NOT_SENT else "failed", why
+        )
 
+    async def _look_up(self, tool: Signature, call: Tool, doubt: str) -> e.Delivered:
+        step, effect = self._step, self._effect
+        doubt = doubt or "an earlier attempt never reported back"
+        lookup = None if effect.undoes else body_for(step.agent.tools.lookups, tool.tool)
+        try:
+            answer = await bodies.call_outside(step, lookup, call, effect.key) if lookup else None
+        except Exception as error:
+            if not (isinstance(error, Refusal) or self._is_stopped or is_overdue(step)):
+                raise
+            log.warning("lookup failed", effect=effect.key, error=type(error).__name__)
+            answer = None
+        detail = f"{doubt}; settled by its lookup"
+        if answer is False:
+            return self._event("failed", detail)
+        if answer is True or isinstance(answer, Fact):
+            return self._delivered(tool, None if answer is True else answer, detail)
+        return self._event("unknown", doubt)
 
-def _undo(connection: Lent, step: Step, effect: Outgoing, contention: ledger.Contention) -> None:
-    run, purpose = step.run, digest(["compensation", effect.key])
-    ordinal = run.commits + 1
-    lock_run(connection, run.id)
-    # After a reset, another fork may have made this commit, perhaps among others.
-    while (
-        receipt := ledger.find_receipt(connection, run.id, ordinal)
-    ) and receipt.digest != purpose:
-        ordinal += 1
-    if receipt is None:
-        body = _compensation(step, effect)
-        if body is None:
-            raise Refusal("the agent no longer has one")
-        call = bodies.typed_call(bodies.signature_named(step, effect.tool), effect.arguments)
-        with opened(step, connection, contention, commits=True) as workspace:
-            _, made = workspace.transaction.write(
-                lambda handles: bodies.call_inside(
-                    step, body, call, handles, run.facts, key=effect.key
-                ),
-                f"{effect.key}:compensation",
-                is_last=True,
-            )
-            ledger.check_invariants(workspace.transaction, step.agent.tools.invariants, made)
-            workspace.transaction.confirm()
-        changes = tuple(each.written() for each in made)
-        receipt = ledger.Receipt(run.id, ordinal, purpose, changes, (), (), run.now)
-        ledger.write_receipt(connection, receipt)
-    step.add(committed(receipt, compensates=effect.key))
+    def _delivered(self, tool: Signature, made: object, detail: str) -> e.Delivered:
+        event = self._event("delivered", detail)
+        if self._effect.undoes or tool.result is None:
+            return event
+        try:
+            fact = bodies.checked(tool, made)
+        except Exception as error:  # what follows it cannot go on, and nothing may be undone
+            return self._event("unknown", f"it was sent, and its result is not known: {error}")
+        return event.model_copy(update=result_fields(tool, fact) if fact else {})
+
+    def _event(self, status: Status, detail: str) -> e.Delivered:
+        return e.Delivered(effect=self._effect.key, status=status, detail=clip(detail, 500))

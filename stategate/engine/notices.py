@@ -10,13 +10,12 @@ from sqlalchemy import Connection
 
 from stategate import ledger
 from stategate.engine.step import Step
-from stategate.errors import InputError
 from stategate.gate.events import Noticed
 from stategate.gate.masking import masked
 from stategate.gate.needs import Wait
+from stategate.ledger.outbox import NOT_SENT
 
 ATTEMPTS = 3
-_NOT_SENT = "not sent"  # the outbox's mark for an attempt that is known to have failed
 _OPENINGS = {"asked": "", "reminded": "Reminder: ", "escalated": "Escalated: "}
 
 
@@ -34,20 +33,15 @@ def notify(step: Step, wait: Wait, kind: str) -> Noticed:
     row = f"{run.id}:notice:{key}"
 
     def claim(connection: Connection) -> ledger.Delivery:
-        try:
-            claimed = ledger.claim(connection, row)
-        except InputError:
-            ledger.enqueue(connection, row, run.id, "notice", {}, run.now)
-            claimed = ledger.claim(connection, row)
-        ledger.settle(connection, row, "pending", "", run.now)
-        return claimed
+        ledger.enqueue(connection, row, run.id, "notice", {}, run.now)
+        return ledger.claim(connection, row, run.now)
 
     claimed = step.database.write(claim)
-    if claimed.status != "pending" or (claimed.attempts_before and claimed.detail != _NOT_SENT):
+    if claimed.status != "pending" or (claimed.attempts and claimed.detail != NOT_SENT):
         return Noticed(key=key)
     error, maybe_sent = _post(str(step.deployment.webhook), _OPENINGS[kind] + _text(step, wait))
-    if error and not maybe_sent and claimed.attempts_before + 1 < ATTEMPTS:
-        step.database.write(lambda c: ledger.settle(c, row, "pending", _NOT_SENT, run.now))
+    if error and not maybe_sent and claimed.attempts + 1 < ATTEMPTS:
+        step.database.write(lambda c: ledger.settle(c, row, "pending", NOT_SENT, run.now))
         raise ConnectionError(f"the webhook failed: {error}")
     step.database.write(
         lambda c: ledger.settle(c, row, "failed" if error else "delivered", error, run.now)

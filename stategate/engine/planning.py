@@ -12,6 +12,7 @@ from stategate.gate import needs
 from stategate.gate.changes import Json
 from stategate.gate.masking import masked
 from stategate.gate.parsing import clip
+from stategate.gate.run import Outgoing
 from stategate.models import Model
 
 TASKS: dict[type[needs.Need], Task] = {
@@ -21,6 +22,7 @@ TASKS: dict[type[needs.Need], Task] = {
     needs.Ask: "ask",
     needs.Transact: "commit",
     needs.Deliver: "deliver",
+    needs.Unwind: "compensate",
     needs.Compensate: "compensate",
 }
 
@@ -57,9 +59,11 @@ def _plan(step: Step, need: needs.Need) -> Next:
         case needs.Perform():
             return _tool(step, "perform", str(need.call.tool), need.call.arguments)
         case needs.Deliver():
-            return _tool(step, "deliver", need.effect.tool, need.effect.arguments)
+            return _delivery(step, need.effect)
+        case needs.Unwind():
+            return {"do": "compensate", "summary": f"{need.effect.tool} failed", "local": True}
         case needs.Compensate():
-            return {"do": "compensate", "summary": f"undo {need.effect.tool}", "local": True}
+            return {"do": "compensate", "summary": f"compensate {need.effect.tool}", "local": True}
         case needs.Ask():
             return {"do": "ask", "summary": "ask for approval", "local": True}
         case needs.Transact():
@@ -78,6 +82,14 @@ def _proposal(step: Step) -> Next:
     after["seconds"] = model.timeout
     if model.per_second and model in step.deployment.models(step.agent):
         after["queue"] = model_queue(model)
+    return after
+
+
+def _delivery(step: Step, effect: Outgoing) -> Next:
+    after = _tool(step, "deliver", effect.tool, effect.arguments)
+    signature = step.rules.tools.get(effect.tool)
+    if effect.undoes and signature and (undo := body_for(step.agent.tools.undos, signature.tool)):
+        after |= {"summary": f"undo {after['summary']}", "seconds": undo.limit.seconds}
     return after
 
 

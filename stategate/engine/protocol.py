@@ -15,6 +15,12 @@ Task = Literal[
 ]  # fmt: skip
 
 
+class Stall(TypedDict):
+    cause: str
+    since: str
+    kind: str  # while it stays the same, the host need not hear of another failure
+
+
 class Order(TypedDict):
     do: Task
     agent: str
@@ -22,6 +28,9 @@ class Order(TypedDict):
     head: NotRequired[str]
     execution: NotRequired[str]  # if it is not the first
     at: NotRequired[str]  # the host's time, where a timer or a signal caused the order
+    sent: NotRequired[str]  # when the signal reached Temporal
+    stalled: NotRequired[Stall]  # if an earlier attempt has failed
+    quiet: NotRequired[bool]  # the cause has changed so often that the host hears no more of it
     payload: NotRequired[Json]
 
 
@@ -50,6 +59,8 @@ class Progress(TypedDict):
     status: dict[str, Any]  # only the keys that changed
     refusal: NotRequired[str]  # of the signal that an `answer` carried
     result: NotRequired[Json]
+    stalled: NotRequired[Stall]  # a sprint has tried the next step already
+    pause: NotRequired[float]  # seconds until it may be tried again
 
 
 class SharedCeiling(Record):
@@ -68,6 +79,7 @@ class Options(Record):
     ceiling: SharedCeiling | None = None
     inherited: tuple[SharedCeiling, ...] = ()  # the ceilings of the agents above a subagent
     people: bool = True
+    patient: bool = False  # it waits out any outage, as the run above it does
 
     def limits(self, own: Budget) -> Budget:
         def lower(name: str) -> int | Decimal | None:

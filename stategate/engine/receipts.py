@@ -2,11 +2,11 @@
 
 from sqlalchemy import Connection, bindparam, select
 
-from stategate import ledger
+from stategate import journal, ledger
 from stategate.engine.step import Step
 from stategate.gate import events as e
 from stategate.gate.wording import change_in_words
-from stategate.storage.schema import journal, runs
+from stategate.storage.schema import runs
 
 _LOCK = select(runs.c.outcome).where(runs.c.id == bindparam("run")).with_for_update(key_share=True)
 
@@ -42,8 +42,7 @@ def is_overtaken(connection: Connection, step: Step) -> bool:
     run, head = step.run, step.before.head
     if lock_run(connection, run.id) is None:
         return False
-    last = (journal.c.run_id == run.id, journal.c.seq == head.seq, journal.c.hash == head.hash)
-    return str(connection.scalar(select(journal.c.step).where(*last))).startswith(step.execution)
+    return journal.execution_at(connection, run.id, head) != step.execution
 
 
 def adopt_earlier_commits(connection: Connection, ending: Step) -> Step:

@@ -60,7 +60,10 @@ def record(step: Step, work: Work | None = None, *, alone: bool = False) -> Done
 
     database = step.database
     try:
-        done = (database.transact if alone else database.write)(transaction)
+        if alone:
+            done = database.transact(transaction, step.deployment.timing.lock)
+        else:
+            done = database.write(transaction)
     except IntegrityError:
         twin = database.read(lambda connection: recorded(connection, step))
         if twin is None:
@@ -99,6 +102,8 @@ def progress(done: Done, known: Json) -> Progress:
 def _write(connection: Connection, step: Step, need: Need) -> Done:
     run, head = step.run, step.before.head
     status = status_of(run, step.deployment)
+    if "stalled" in step.order and not step.events:
+        _update_run(connection, step, head, need, status)
     if step.events:
         is_first = not head.hash
         head = journal.append(connection, run.id, step.execution, head, step.events)
@@ -125,6 +130,7 @@ def _update_run(
 ) -> None:
     run = step.run
     wait = need if isinstance(need, Wait) and need.signal != "say" else None
+    waits = "close" if run.ended and run.ended.outcome == "incomplete" else wait and wait.signal
     row = {
         "run": run.id,
         "head": head.hash,
@@ -132,11 +138,11 @@ def _update_run(
         "outcome": run.ended.outcome if run.ended else None,
         "ended_at": run.now if run.ended else None,
         "status": json.dumps(status) if wait or run.ended else None,
-        "waits_for": wait.signal if wait else None,
+        "waits_for": waits,
         "expires_at": wait.until if wait else None,
     }
-    if wait:
-        connection.execute(_KEEP_WAITING, row | {"waits": wait.signal, "since": run.now})
+    if waits:
+        connection.execute(_KEEP_WAITING, row | {"waits": waits, "since": run.now})
     else:
         connection.execute(_UPDATE, row | {"waiting_since": None})
 

@@ -18,7 +18,7 @@ from stategate.gate import events as e
 from stategate.gate.advance import freeze
 from stategate.gate.needs import Propose
 from stategate.models import Model, ModelError
-from stategate.models.messages import Prompt, Reply, prompt_tokens
+from stategate.models.messages import Prompt, Reply
 
 
 @dataclass(frozen=True)
@@ -123,13 +123,13 @@ def charge(connection: Connection, step: Step) -> None:
 
 
 async def _complete(step: Step, model: Model, prompt: Prompt, held: ledger.Reservation) -> Reply:
-    # A failed call counts: in full if the model may have done the work, else by its prompt.
+    # A failed call counts in full if the model may have done the work, and else not at all.
     tokens, cost = held.tokens, held.cost
     try:
         return await model.complete(prompt)
     except (ModelError, asyncio.CancelledError) as error:
         if isinstance(error, ModelError) and not error.maybe_billed:
-            tokens, cost = min(tokens, prompt_tokens(prompt)), Decimal(0)
+            tokens, cost = 0, Decimal(0)
         now = step.deployment.clock()
         await in_thread(
             step.database.write, lambda c: ledger.settle_spend(c, held, tokens, cost, now)

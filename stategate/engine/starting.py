@@ -41,6 +41,7 @@ def first_step(deployment: Deployment, order: Order) -> Step:
         seed=options.seed,
         options=options.model_dump(mode="json", exclude_defaults=True),
         preview=agent.shaping.preview if agent.shaping else None,
+        deployed=deployment.started_at,
         **marks(given),
     )
     step = Step(deployment, order, opening(started, now))

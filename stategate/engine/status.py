@@ -4,6 +4,8 @@ from typing import Any
 
 from stategate.engine.deployment import Deployment
 from stategate.gate.changes import Change, Json
+from stategate.gate.decide import offered
+from stategate.gate.faults import rules_of
 from stategate.gate.masking import masked
 from stategate.gate.parsing import MAX_CHANGE_SET_BYTES, clip, size_of
 from stategate.gate.run import Request, Run
@@ -13,6 +15,7 @@ SHOWN_DENIALS = 10
 
 
 def status_of(run: Run, deployment: Deployment) -> Json:
+    is_incomplete = run.ended is not None and run.ended.outcome == "incomplete"
     return {
         "agent": run.started.agent,
         "run": run.id,
@@ -25,6 +28,8 @@ def status_of(run: Run, deployment: Deployment) -> Json:
         "pending": run.request and _pending(run, run.request),
         "effects": _effects(run),
         "commits": run.commits,
+        "unfinished": _mask(run, run.ended.reason) if run.ended and is_incomplete else None,
+        "offered": _offered(run, deployment),
         "denials": [
             {"tool": each.tool, "rule": each.rule, "reason": _mask(run, denial_in_words(each))}
             for each in run.denials[-SHOWN_DENIALS:]
@@ -35,6 +40,12 @@ def status_of(run: Run, deployment: Deployment) -> Json:
         "signed": deployment.approvers.signed,
         **_context(run),
     }
+
+
+def _offered(run: Run, deployment: Deployment) -> list[str]:
+    rules = rules_of(deployment.agent(run.started.agent).graph)
+    is_open = run.state in rules.nodes and not (run.ended or run.frozen or run.sending)
+    return [each.name for each in offered(rules, run)] if is_open else []
 
 
 def _context(run: Run) -> Json:
@@ -70,7 +81,9 @@ def _pending(run: Run, request: Request) -> Json:
     content = {
         "summary": asked.summary,
         "reasons": list(asked.reasons),
-        "effects": list(request.effects),
+        "effects": [
+            {name: each[name] for name in ("tool", "arguments")} for each in request.effects
+        ],
         "output": None if run.staged else run.output,
         "origins": run.last.origins if run.last else {},
     }
@@ -95,7 +108,9 @@ def _changes(run: Run, changes: tuple[Change, ...]) -> list[Json]:
 def _effects(run: Run) -> list[Json]:
     return [
         {"effect": e.key, "tool": e.tool, "status": e.status, "detail": _mask(run, e.detail)}
+        | ({"undoes": e.undoes} if e.undoes else {})
         for e in run.effects
+        if not (e.undoes and e.status == "delivered")  # the effect itself says that it is undone
     ]
 
 

@@ -7,7 +7,7 @@ from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Order
 from stategate.engine.views import View
 from stategate.gate.advance import advance
-from stategate.gate.events import Event
+from stategate.gate.events import Event, Upgraded
 from stategate.gate.faults import rules_of
 from stategate.gate.needs import Need
 from stategate.gate.run import Run
@@ -31,7 +31,14 @@ class Step:
     def read_clock(self) -> None:
         """Time never runs backwards in a run, nor lags behind the timer that woke it."""
         woken = [datetime.fromisoformat(self.order["at"])] if "at" in self.order else []
-        self.run.now = max(self.run.now, self.deployment.clock(), *woken)
+        run, now = self.run, max([self.deployment.clock(), *woken])
+        # An answer that was sent in time counts. Nor may a late tick get in before it.
+        sent = datetime.fromisoformat(self.order["sent"]) if "sent" in self.order else None
+        caused = min(filter(None, (sent, *woken)), default=now)
+        until = run.request.asked.expires_at if run.request else run.listening_until
+        if until and caused < min(until, run.started.deadline or until) <= now:
+            now = caused
+        run.now = max(run.now, now)
 
     def add(self, *events: Event) -> None:
         for event in events:
@@ -41,6 +48,8 @@ class Step:
     def settle(self) -> Need:
         """Let the gate go as far as it can alone."""
         while not isinstance(found := advance(self.rules, self.run), Need):
+            if isinstance(found, Upgraded):
+                found = found.model_copy(update={"deployed": self.deployment.started_at})
             self.add(found)
         return found
 

@@ -1,12 +1,12 @@
 """Taking an order: load the run at its head, do the one thing that it needs, and record it."""
 
 import time
-from asyncio import sleep
 
 from sqlalchemy import Connection
 
 from stategate import journal
 from stategate.engine import (
+    abandoned,
     answers,
     asking,
     commits,
@@ -14,8 +14,10 @@ from stategate.engine import (
     notices,
     proposals,
     rechecking,
+    stalls,
     subagents,
     tools,
+    undoing,
 )
 from stategate.engine.deployment import Deployment
 from stategate.engine.planning import TASKS
@@ -24,30 +26,31 @@ from stategate.engine.recording import Done, progress, record, recorded
 from stategate.engine.spending import charge
 from stategate.engine.starting import first_step
 from stategate.engine.step import Step
-from stategate.engine.telemetry import log
-from stategate.engine.threads import in_body_thread, in_thread
+from stategate.engine.telemetry import report_failure
+from stategate.engine.threads import IS_SLOW, in_body_thread, in_thread
 from stategate.engine.views import replayed
-from stategate.errors import StategateError
 from stategate.gate import needs
 from stategate.gate.advance import end
-from stategate.gate.masking import masked
+from stategate.gate.events import Abandoned, Ended
 from stategate.gate.parsing import clip
-from stategate.models import ModelError
+from stategate.storage.errors import Locked, TimedOut
 
 SPRINT_SECONDS = 2.0  # after which a sprint starts no further step, so that Temporal hears of it
-LONGEST_PAUSE = 60.0
+_HOLD_UPS = (Locked.__name__, TimedOut.__name__)
+_OWED = (needs.Deliver, needs.Unwind, needs.Compensate, needs.Finish)
 
 
 async def take(deployment: Deployment, order: Order) -> Progress:
+    IS_SLOW.set("stalled" in order and order["stalled"]["kind"] in _HOLD_UPS)
     step, done = await _open(deployment, order)
     try:
+        stalls.give_way(step)
         done = done or await _do(step)
     except Exception as error:
-        if isinstance(error, StategateError) or not step.run.secrets:
+        if (shown := await stalls.announce(step, error)) is error:
             raise
-        # The message goes into logs and the history.
-        raise RuntimeError(masked(f"{type(error).__name__}: {error}", step.run.secrets)) from None
-    if step.agent.memory:
+        raise shown from None
+    if step.agent.memory and done.view.run.id == order["run"]:
         await _remember(step, done)
     if done.next["do"] not in ("wait", "finish"):
         deployment.views.keep(done.view)
@@ -63,10 +66,10 @@ async def sprint(deployment: Deployment, order: Order) -> Progress:
         except Exception as error:
             if made is None:
                 raise
-            # The host orders this step by itself, under the retry rules of its kind.
-            log.debug("sprint stopped", step=order["do"], error=type(error).__name__)
-            if isinstance(error, ModelError) and error.retry_after:  # the host will not hear of it
-                await sleep(min(error.retry_after, LONGEST_PAUSE))
+            if not stalls.is_permanent(deployment, order, error):
+                made["stalled"] = stalls.stall_of(deployment, order, error)
+                made["pause"] = stalls.pause_after(deployment, order, error, 1)
+                report_failure(order, order["run"], 1, made["stalled"], error)
             return made
         if made:
             latest["status"] = made["status"] | latest["status"]
@@ -80,7 +83,8 @@ async def sprint(deployment: Deployment, order: Order) -> Progress:
 
 async def _open(deployment: Deployment, order: Order) -> tuple[Step, Done | None]:
     if order["do"] == "start":
-        return first_step(deployment, order), None
+        step = first_step(deployment, order)
+        return step, await in_thread(abandoned.begin, step)
     cached = deployment.views.take(order["run"], order["head"])
     if cached and not cached.trails:
         return Step(deployment, order, cached), None
@@ -96,11 +100,19 @@ async def _open(deployment: Deployment, order: Order) -> tuple[Step, Done | None
 async def _do(step: Step) -> Done:
     if step.order["do"] == "perform" and subagents.has_reported(step):
         return await _take_report(step)
-    task, need = step.order["do"], step.settle()
+    task, expiry = step.order["do"], stalls.expiry(step)
+    if expiry and task in ("propose", "look", "perform", "ask", "commit"):
+        return await in_thread(record, step, lambda c, s: _end(c, s, expiry))
+    need = step.settle()
+    if task == "end" and isinstance(need, needs.Wait) and need.signal == "reconcile":
+        step.add(Abandoned(reason=step.order["payload"]["reason"]))
+        need = step.settle()
     if task == "answer":
         return await answers.answer(step)
-    if task == "end" and not isinstance(need, needs.Deliver | needs.Compensate | needs.Finish):
-        return await in_thread(record, step, _end)
+    if task == "end" and not isinstance(need, _OWED):
+        payload = step.order["payload"]
+        ended = end(step.run, payload["outcome"], clip(payload["reason"], 1000))
+        return await in_thread(record, step, lambda c, s: _end(c, s, ended))
     if task == "notify" and isinstance(need, needs.Wait):
         if kind := notices.due_notice(step, need):
             wait = need
@@ -121,8 +133,10 @@ async def _do(step: Step) -> Done:
                 return await in_thread(commits.commit, step, need)
             case needs.Deliver():
                 return await effects.deliver(step, need)
+            case needs.Unwind():
+                return await in_thread(undoing.unwind, step, need)
             case needs.Compensate():
-                return await in_thread(effects.compensate, step, need)
+                return await in_thread(undoing.compensate, step, need)
     return await in_thread(record, step)
 
 
@@ -150,9 +164,8 @@ async def _remember(step: Step, done: Done) -> None:
     await in_body_thread(lambda: remember(step, done))
 
 
-def _end(connection: Connection, step: Step) -> None:
-    payload = step.order["payload"]
+def _end(connection: Connection, step: Step, ended: Ended) -> None:
     if _delegated(step):
         subagents.charge(connection, step)
     charge(connection, step)
-    step.add(end(step.run, payload["outcome"], clip(payload["reason"], 1000)))
+    step.add(ended)

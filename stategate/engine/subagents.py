@@ -40,6 +40,7 @@ def child_order(step: Step, subagent: Subagent, arguments: Json) -> Child:
         ceiling=own.ceiling,
         inherited=(*own.inherited, *filter(None, [inherited])),
         people=False,
+        patient=not step.run.started.deadline and (step.run.started.people or own.patient),
     )
     chosen = options.model_dump(mode="json", exclude_defaults=True)
     return {"agent": subagent.agent.name, "input": arguments, "options": chosen}
@@ -66,7 +67,7 @@ def result_of(step: Step, signature: Signature, arguments: Json) -> Fact:
 
 def charge(connection: Connection, step: Step) -> None:
     """Add all that the subagent spent to the run, however it ended."""
-    name = step.order["payload"].get("child_run")
+    name = step.order.get("payload", {}).get("child_run")
     name = name or f"{step.run.started.workflow_id}/{step.before.head.hash[:12]}"
     try:
         child = journal.find_run(connection, name)

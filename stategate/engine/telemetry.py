@@ -5,6 +5,8 @@ from collections.abc import Sequence
 import structlog
 
 from stategate import otel
+from stategate.engine.protocol import Order, Stall
+from stategate.errors import StategateError, UnknownAgent
 from stategate.gate import events as e
 from stategate.gate.changes import Json
 from stategate.gate.masking import masked
@@ -28,6 +30,25 @@ def report(run: Run, events: Sequence[e.Event]) -> None:
             log.warning("telemetry failed", error=type(error).__name__)
 
 
+def report_failure(
+    order: Order, workflow: str, attempt: int, stall: Stall, error: Exception
+) -> None:
+    log.warning(
+        "step failed",
+        workflow=workflow,
+        step=order["do"],
+        attempt=attempt,
+        error=stall["cause"],
+        exc_info=None if isinstance(error, StategateError) else error,
+    )
+    if otel.may_be_on():
+        from stategate.otel.reporting import current_meters
+
+        if meters := current_meters():
+            agent = "" if isinstance(error, UnknownAgent) else order["agent"]
+            meters.count_failure(agent, order["do"], type(error).__name__)
+
+
 def _fields(event: e.Event) -> Json | None:
     match event:
         case e.Started():
@@ -47,6 +68,8 @@ def _fields(event: e.Event) -> Json | None:
             return event.model_dump(exclude={"kind"})
         case e.Delivered():
             return {"effect": event.effect, "status": event.status}
+        case e.Unwound() | e.Abandoned():
+            return {"reason": event.reason}
         case e.Ended():
             return {"outcome": event.outcome, "reason": event.reason}
     return None

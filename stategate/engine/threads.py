@@ -7,21 +7,25 @@ from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from typing import Any, ParamSpec, TypeVar
 
+from stategate import daemons
+
 P = ParamSpec("P")
 T = TypeVar("T")
 
-# Apart, so that tools that hang cannot keep a commit from being written.
 _DATABASE = ThreadPoolExecutor(16, "stategate-database")
-_BODIES = ThreadPoolExecutor(256, "stategate-body")
+# Steps that were held up by a lock or a body try again in here, and leave the rest to other runs.
+_SLOW_LANE = ThreadPoolExecutor(4, "stategate-slow-lane")
+IS_SLOW = contextvars.ContextVar("is_slow", default=False)
 _LOOP: contextvars.ContextVar[asyncio.AbstractEventLoop] = contextvars.ContextVar("loop")
 
 
 async def in_thread(function: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
-    return await _run(_DATABASE, partial(function, *args, **kwargs))
+    pool, work = _SLOW_LANE if IS_SLOW.get() else _DATABASE, partial(function, *args, **kwargs)
+    return await asyncio.wrap_future(pool.submit(_context().run, work))
 
 
 async def in_body_thread(function: Callable[[], T]) -> T:
-    return await _run(_BODIES, function)
+    return await asyncio.wrap_future(_context().run(daemons.submit, function))
 
 
 def on_the_loop(work: Coroutine[Any, Any, T]) -> T:
@@ -29,7 +33,7 @@ def on_the_loop(work: Coroutine[Any, Any, T]) -> T:
     return asyncio.run_coroutine_threadsafe(work, _LOOP.get()).result()
 
 
-async def _run(pool: ThreadPoolExecutor, function: Callable[[], T]) -> T:
-    loop, context = asyncio.get_running_loop(), contextvars.copy_context()
-    context.run(_LOOP.set, loop)
-    return await loop.run_in_executor(pool, context.run, function)
+def _context() -> contextvars.Context:
+    context = contextvars.copy_context()
+    context.run(_LOOP.set, asyncio.get_running_loop())
+    return context

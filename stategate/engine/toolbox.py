@@ -15,6 +15,7 @@ from stategate.gate.sources import place_of
 from stategate.gate.tools import Fact, Tool, is_tool
 from stategate.ledger import Invariant, is_handle
 from stategate.storage import Database
+from stategate.storage.borrowers import TimeLimit
 
 if TYPE_CHECKING:
     from stategate.engine.agent import Agent
@@ -58,6 +59,11 @@ class Body:
     local: bool
     per_second: float | None = None
     timeout: timedelta = TIMEOUT
+    idempotent: bool = False  # of an undo
+
+    @property
+    def limit(self) -> TimeLimit:
+        return TimeLimit(self.function.__name__, self.timeout.total_seconds())
 
     @property
     def uses_db(self) -> bool:
@@ -91,6 +97,7 @@ class Toolbox:
         self.metadata = metadata if metadata is not None else MetaData()
         self.bodies: dict[type[Tool], Body] = {}
         self.lookups: dict[type[Tool], Body] = {}
+        self.undos: dict[type[Tool], Body] = {}
         self.compensations: dict[type[Tool], Body] = {}
         self.subagents: dict[type[Tool], Subagent] = {}
         self.invariants: list[Invariant] = []
@@ -151,11 +158,30 @@ class Toolbox:
         return function
 
     def lookup(self, function: F) -> F:
-        """Asks the other side about an effect of unknown outcome: True, False, or None."""
+        """Asks the other side whether an effect arrived: True or its result, False, or None."""
         return _collect(self.lookups, function)
 
+    @overload
+    def undo(self, function: F, /) -> F: ...
+    @overload
+    def undo(self, /, *, idempotent: bool = ..., timeout: timedelta = ...) -> Callable[[F], F]: ...
+    def undo(
+        self,
+        function: F | None = None,
+        /,
+        *,
+        idempotent: bool = False,
+        timeout: timedelta = TIMEOUT,
+    ) -> F | Callable[[F], F]:
+        """The call to the outside that takes a delivered effect back, when a later one fails."""
+
+        def collect(function: F) -> F:
+            return _collect(self.undos, function, idempotent=idempotent, timeout=timeout)
+
+        return collect(function) if function else collect
+
     def compensation(self, function: F) -> F:
-        """Writes that are committed when an effect has failed."""
+        """Writes that are committed when an effect has failed, was skipped or has been undone."""
         return _collect(self.compensations, function)
 
 

@@ -27,7 +27,7 @@ class Waiting:
     workflow_id: str
     agent: str
     state: str
-    waits_for: str  # the signal: approve, resume or reconcile
+    waits_for: str  # approve, resume, reconcile or close; or stalled, if it waits for no person
     since: datetime
     expires_at: datetime | None
     status: dict[str, Any]  # as the run's `status` query gives it, with sensitive values masked
@@ -37,6 +37,10 @@ class Waiting:
     @property
     def summary(self) -> str:
         """What the person is asked about. It holds users' text."""
+        if stalled := self.status.get("stalled"):
+            return str(stalled["cause"])
+        if unfinished := self.status.get("unfinished"):
+            return str(unfinished)
         if self.status["pending"]:
             return str(self.status["pending"]["summary"])
         if self.status["freeze"]:
@@ -82,15 +86,6 @@ def waiting_heads(connection: Connection) -> dict[str, str]:
 
 def count_waiting(connection: Connection, *, agent: str | None = None) -> int:
     return connection.scalar(select(func.count()).select_from(runs).where(*_waits(agent))) or 0
-
-
-def clear_waiting(connection: Connection, workflow_id: str, *, keep: str = "") -> None:
-    """Unlist a workflow that Temporal has closed: a terminated run cannot do that for itself.
-
-    `keep` is the id of a later run that is open under the same workflow id.
-    """
-    stale = runs.update().where(_c.workflow_id == workflow_id, _c.id != keep, *_waits(None))
-    connection.execute(stale.values(waits_for=None, waiting_since=None, expires_at=None))
 
 
 def _waiting(*columns: Any, agent: str | None = None) -> Select[Any]:

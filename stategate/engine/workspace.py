@@ -19,9 +19,11 @@ from stategate.gate.parsing import MAX_CHANGE_SET_BYTES, clip, size_of
 from stategate.gate.run import Passed, Way
 from stategate.gate.tools import Fact, Signature
 from stategate.gate.way import renumbered, with_results
+from stategate.storage.borrowers import TimeLimit
 from stategate.storage.lent import Lent
 
 T = TypeVar("T")
+_BEGIN = TimeLimit("the on_begin hook")
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,9 @@ class Workspace:
         self._keys: set[tuple[str, Any]] = set()
 
     def read(self, tool: Signature, arguments: Json, facts: bodies.Facts) -> Fact | None:
-        return self.transaction.read(_work(self._step, tool, arguments, facts))
+        return self.transaction.read(
+            _work(self._step, tool, arguments, facts), _limit(self._step, tool)
+        )
 
     def write(
         self,
@@ -67,7 +71,9 @@ class Workspace:
         tool = bodies.signature_named(step, str(passed.call.tool))
         work = _work(step, tool, arguments, facts, passed.at)
         seed = f"{step.run.id}:{step.run.commits}:{place}"
-        fact, changes = self.transaction.write(work, seed, is_last=is_last, trial=trial)
+        fact, changes = self.transaction.write(
+            work, seed, _limit(step, tool), is_last=is_last, trial=trial
+        )
         self._size += size_of([each.model_dump(mode="json") for each in changes]) if changes else 0
         if self._size > MAX_CHANGE_SET_BYTES:
             raise Refusal(f"the change set would pass its limit of {MAX_CHANGE_SET_BYTES:,} bytes")
@@ -130,7 +136,7 @@ def opened(
 ) -> Iterator[Workspace]:
     with ledger.watched(connection, step.agent.tools.metadata, contention, commits=commits) as made:
         if step.agent.tools.begin:
-            made.read(lambda handles: _begin(step, handles))
+            made.read(lambda handles: _begin(step, handles), _BEGIN)
         yield Workspace(step, made)
 
 
@@ -142,7 +148,7 @@ def rehearse(step: Step, work: Callable[[Workspace], T]) -> T:
         with opened(step, connection, contention, commits=False) as workspace:
             return work(workspace)
 
-    return step.database.rehearse(rehearsal)
+    return step.database.rehearse(rehearsal, step.deployment.timing.lock)
 
 
 def read_alone(step: Step, tool: Signature, arguments: Json) -> Fact | None:
@@ -150,8 +156,10 @@ def read_alone(step: Step, tool: Signature, arguments: Json) -> Fact | None:
 
     def read(connection: Lent) -> Fact | None:
         if step.agent.tools.begin:
-            ledger.Handles(connection).lend(lambda handles: _begin(step, handles))
-        return ledger.Handles(connection).lend(_work(step, tool, arguments, step.run.facts))
+            ledger.Handles(connection).lend(lambda handles: _begin(step, handles), _BEGIN)
+        return ledger.Handles(connection).lend(
+            _work(step, tool, arguments, step.run.facts), _limit(step, tool)
+        )
 
     return step.database.read(read)
 
@@ -171,6 +179,10 @@ def final_denial(call: e.Allowed, refusal: Exception, by: Any) -> e.Denied:
 def _begin(step: Step, handles: ledger.Handles) -> None:
     if hook := step.agent.tools.begin:
         hook(handles.of(Connection), bodies.run_info(step))
+
+
+def _limit(step: Step, tool: Signature) -> TimeLimit:
+    return bodies.body_of(step, tool).limit
 
 
 def _work(

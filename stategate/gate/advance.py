@@ -7,10 +7,12 @@ from stategate.gate import needs
 from stategate.gate.budgets import Outcome
 from stategate.gate.changes import Json
 from stategate.gate.decide import Decision, decide, decide_again, decide_code_step, offered
+from stategate.gate.effects import next_for_effects, shortfall
 from stategate.gate.graph import Approval, Chat, Commit, Confirmation
 from stategate.gate.matching import difference
 from stategate.gate.parsing import clip, digest
-from stategate.gate.rules import ESCALATE, Node, Rules
+from stategate.gate.routes import state_now
+from stategate.gate.rules import ESCALATE, FAIL, Node, Rules
 from stategate.gate.run import Request, Run
 from stategate.gate.wording import denial_in_words
 
@@ -26,10 +28,17 @@ def advance(rules: Rules, run: Run) -> Next:
     # What is committed is seen through, whatever else has changed. The machine moves first.
     if run.has_receipt and edge and isinstance(rules.nodes[edge.target].state, Commit):
         return _move(rules, run, edge.event)
-    if unsettled := _effects(run):
+    if unsettled := next_for_effects(run):
         return unsettled
+    if run.abandoned:
+        return end(run, "cancelled", run.abandoned, "abandoned")
+    if run.failure:
+        fail = node.edge(FAIL) if node and not run.fatal else None
+        if fail and fail.by == "gate" and all(each.whole for each in run.unwound):
+            return e.Moved(event=FAIL, source=run.state, target=rules.move(run.state, FAIL))
+        return end(run, "committed", "", "effect")
     if run.graph != rules.version:
-        return e.Upgraded(graph=rules.version)
+        return e.Upgraded(graph=rules.version, state=state_now(rules, run))
     lost_tool = run.running and run.running.tool not in rules.tools
     if node is None or (run.moving and not edge) or run.has_receipt or lost_tool:
         return end(run, "rejected", f"the graph has changed and has no way on from {run.state}")
@@ -48,7 +57,7 @@ def advance(rules: Rules, run: Run) -> Next:
         return _affordable(run, decide_code_step(rules, run))
     if run.queue:
         return _next_call(rules, node, run)
-    if node.state.final:
+    if node.state.ends:
         return _finish(node, run)
     if isinstance(node.state, Approval):
         return _await_people(rules, node.state, run)
@@ -59,11 +68,12 @@ def end(
     run: Run, outcome: Outcome, reason: str, rule: str = "", output: Json | None = None
 ) -> e.Ended:
     """A run that has committed anything says so, however it ends."""
-    if run.commits and outcome != "committed":
+    if short := shortfall(run):
+        outcome, reason = short[0], "; ".join(filter(None, (short[1], reason)))
+        if run.commits > len(run.unwound) + run.compensations:
+            reason += "; the run's other commits stand"
+    elif run.commits and outcome != "committed":
         outcome, reason = "committed", f"{reason}; what was committed before stands"
-    for effect in run.effects:
-        if effect.status != "delivered":
-            reason += f"; {effect.tool} was not delivered ({effect.status})"
     return e.Ended(outcome=outcome, reason=reason, rule=rule, output=output)
 
 
@@ -87,17 +97,6 @@ def over_value(run: Run, call: e.Allowed) -> str | None:
     return None
 
 
-def _effects(run: Run) -> Next | None:
-    for effect in run.effects:
-        if effect.status == "pending":
-            return needs.Deliver(effect)
-        if effect.compensate:
-            return needs.Compensate(effect)
-        if effect.status == "unknown" and run.started.people:
-            return needs.Wait("reconcile", effect.key)
-    return None
-
-
 def _stop(node: Node, run: Run) -> Next | None:
     if denial := run.fatal:
         # A body's refusal of arguments that came from the input is bad input.
@@ -115,7 +114,8 @@ def _stop(node: Node, run: Run) -> Next | None:
     if run.drifts > MAX_DRIFTS:
         return end(run, "rejected", f"its rows changed under it {run.drifts} times", "drift")
     deadline = run.started.deadline
-    if deadline and run.now >= deadline and not node.state.final:
+    # An answer that came in time counts, however late it is acted on.
+    if deadline and run.now >= deadline and not (node.state.ends or run.approved):
         return end(run, "expired", f"the deadline passed in {run.state}", "deadline")
     return needs.Wait("resume", run.frozen.id, deadline) if run.frozen else None
 
@@ -149,7 +149,7 @@ def _out_of_hops(run: Run) -> Next:
 
 
 def _next_call(rules: Rules, node: Node, run: Run) -> Next:
-    if node.state.final or isinstance(node.state, Approval):
+    if node.state.ends or isinstance(node.state, Approval):
         # The turn's earlier call did its job, so what trails it costs nothing.
         return e.Denied(
             state=run.state,
@@ -204,7 +204,7 @@ def _await_people(rules: Rules, state: Approval, run: Run) -> Next:
     if run.now >= asked.expires_at:
         reason = f"request {asked.id} expired unanswered"
         # Going on costs a hop, or a graph could ask and expire for ever.
-        goes_on = not rules.nodes[rules.move(run.state, "expire")].state.final
+        goes_on = not rules.nodes[rules.move(run.state, "expire")].state.ends
         return e.Settled(request=asked.id, event="expire", reason=reason, hops=int(goes_on))
     return needs.Wait("approve", asked.id, _no_later(run, asked.expires_at))
 

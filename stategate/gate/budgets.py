@@ -27,4 +27,6 @@ class Spent(Record):
     strikes: int = 0
 
 
-Outcome = Literal["committed", "completed", "rejected", "expired", "failed", "cancelled"]
+Outcome = Literal[
+    "committed", "reversed", "incomplete", "completed", "rejected", "expired", "failed", "cancelled"
+]

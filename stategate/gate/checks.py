@@ -1,5 +1,6 @@
 """Running one guard: gather what it reads, call it, and record both."""
 
+from collections.abc import Iterable
 from dataclasses import replace
 from datetime import datetime
 from typing import Any
@@ -7,6 +8,7 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from stategate.errors import InputError
+from stategate.gate.bindings import Missing, awaited_in, bound_arguments
 from stategate.gate.changes import Json
 from stategate.gate.events import Check
 from stategate.gate.guards import Fetched, Guard, Parameter
@@ -14,32 +16,18 @@ from stategate.gate.needs import Look
 from stategate.gate.parsing import canonical, clip, validate
 from stategate.gate.rules import Rules
 from stategate.gate.run import Known, Run
-from stategate.gate.tools import Fact, Signature, Tool, signature_of
+from stategate.gate.tools import Fact, Read, Signature, Tool, signature_of
 from stategate.gate.way import renumbered, results_of
 
 _SHOWN = 400  # characters of a value; the whole fact is in the journal anyway
-
-
-class Missing(Exception):
-    """A fact that a decision depends on is not to be had."""
-
-
-def bound_arguments(run: Run, signature: Signature) -> Json:
-    arguments = {}
-    for name, bound in signature.bound.items():
-        known = run.facts.get(bound.fact.__name__)
-        if known is None or bound.field not in known.value:
-            raise Missing(f"{bound.fact.__name__} is not known yet")
-        arguments[name] = known.value[bound.field]
-    return arguments
 
 
 def renewed(rules: Rules, run: Run, signature: Signature) -> Run | Look:
     """The run with each expired fact that the tool is bound to read afresh."""
     for bound in signature.bound.values():
         name = bound.fact.__name__
-        known, kind = run.facts.get(name), rules.facts[name]
-        if known and known.has_expired(kind, run.now):
+        known, kind = run.facts.get(name), rules.facts.get(name)
+        if known and kind and known.has_expired(kind, run.now):
             found = _fact(rules, run, Parameter(name, "fact", kind), None, fresh=False)
             if isinstance(found, Look):
                 return found
@@ -68,7 +56,7 @@ def check(
                 inputs[each.name] = run.words
                 continue
             if each.source == "call":
-                inputs[each.name] = call
+                inputs[each.name] = _whole(call, each.fields)
             elif each.source in ("now", "proposed"):
                 inputs[each.name] = proposed if proposed and each.source == "proposed" else run.now
             elif isinstance(found := _fact(rules, run, each, call, fresh), Look):
@@ -94,6 +82,18 @@ def check(
         error=error,
         missing=is_missing,
     )
+
+
+def _whole(call: Tool | None, fields: Iterable[str]) -> Tool | None:
+    """A guard that got at an argument without a value would be judging its stand-in."""
+    awaited = awaited_in(call) if call else ()
+    for name in (each for each in fields if each in awaited):
+        raise Missing(f"{name} is known only after the commit")
+    if call and awaited:
+        call = call.model_copy()
+        for name in awaited:
+            del call.__dict__[name]
+    return call
 
 
 def _fact(
@@ -135,14 +135,14 @@ def _fact(
 
 
 def _gives(call: Tool, fact: type[Fact]) -> bool:
-    signature = signature_of(type(call))
-    return signature.kind == "read" and signature.result is fact
+    return isinstance(call, Read) and signature_of(type(call)).result is fact
 
 
 def _fetch(run: Run, fetched: Fetched, call: Tool | None) -> Look:
     read = signature_of(fetched.read)
     given = call.model_dump(mode="json") if call else {}
     fields = {argument: fetched.renamed.get(argument, argument) for argument in read.free}
+    _whole(call, fields.values())
     arguments = {argument: given[field] for argument, field in fields.items() if field in given}
     try:
         valid = validate(read.tool, arguments | bound_arguments(run, read))

@@ -10,8 +10,17 @@ from typing import Any, Literal
 
 from stategate.errors import InputError
 from stategate.gate import origins
+from stategate.gate.bindings import (
+    Missing,
+    Takes,
+    bound_arguments,
+    class_for,
+    staged_call,
+    takes_of,
+    without_stand_ins,
+)
 from stategate.gate.changes import Json
-from stategate.gate.checks import Missing, bound_arguments, check, renewed
+from stategate.gate.checks import check, renewed
 from stategate.gate.events import Allowed, Check, Denied, Proposal
 from stategate.gate.needs import Look
 from stategate.gate.parsing import (
@@ -23,7 +32,7 @@ from stategate.gate.parsing import (
     validate,
 )
 from stategate.gate.routes import edges_of, others_for
-from stategate.gate.rules import Edge, Rules, fact_of
+from stategate.gate.rules import Edge, Rules, fact_of, is_between
 from stategate.gate.run import Run
 from stategate.gate.tools import Signature, Tool
 from stategate.gate.values import Sensitive, fields_marked, marks
@@ -52,11 +61,11 @@ def decide(rules: Rules, run: Run, proposal: Proposal) -> Decision:
     return case.judge(edges, fields, digits)
 
 
-def decide_code_step(rules: Rules, run: Run) -> Decision:
-    """Choose among the code steps that leave the run's state."""
+def decide_code_step(rules: Rules, run: Run, state: str = "", by: By = "code") -> Decision:
+    """Choose among the code steps that leave the run's state, or this one."""
     decisions = []
-    for edge in rules.nodes[run.state].code:
-        case = _Case(rules, run, "code", run.state, None, edge.tool.name if edge.tool else None)
+    for edge in rules.nodes[state or run.state].code:
+        case = _Case(rules, run, by, edge.source, None, edge.tool.name if edge.tool else None)
         decisions.append(case.judge([edge], {}))
     return _one_of(decisions)
 
@@ -73,11 +82,14 @@ def decide_again(rules: Rules, run: Run) -> Decision:
         return Allowed(by="recheck", state=earlier.state, event=earlier.event)
     tool = edges[0].tool
     arguments = renumbered(tool, earlier.arguments, results_of(run)) if tool else {}
+    for field, bound in tool.bound.items() if tool else ():
+        if lead := staged_call(run, bound):  # whose own argument may have followed a key
+            arguments[field] = lead.arguments.get(bound.field)
     any_tool = run.is_upgraded and earlier.tool_kind == "write"
     denials = []
     for tried in (edges, *([e] for e in others_for(rules, run, edges[0], any_tool=any_tool))):
         name = tried[0].tool.name if tried[0].tool else None
-        case = _Case(rules, then, "recheck", tried[0].source, None, name)
+        case = _Case(rules, then, "recheck", tried[0].source, None, name, fresh=True)
         decision = case.judge(tried, arguments, earlier=earlier)
         if not isinstance(decision, Denied):
             return decision
@@ -95,27 +107,20 @@ def _with_what_changed(denial: Denied, earlier: Allowed) -> Denied:
     return denial.model_copy(update={"checks": checks})
 
 
-def decide_edit(rules: Rules, run: Run, last: Allowed, edits: Json, digits: Digits) -> Decision:
-    """Take a person's arguments by any route that the same Approval may answer for."""
-    approve = rules.nodes[run.state].edge("approve")
-    ends = (run.state, approve and approve.target)
-    node = rules.nodes[last.state]
-    free = rules.tools[str(last.tool)].free
-    kept = {name: value for name, value in last.arguments.items() if name in free}
-    denials = []
-    for name in sorted(node.offers, key=lambda name: name != last.tool):
-        if rules.tools[name].kind != last.tool_kind:
-            continue
-        case = _Case(rules, run, "person", last.state, None, name)
-        decision = case.judge(node.offers[name], kept | edits, digits, edited=tuple(edits))
-        if isinstance(decision, Allowed):
-            target = rules.move(last.state, decision.event)
-            if target not in ends:
-                decision = case.deny("guard", "route", f"these arguments lead to {target}")
-        if not isinstance(decision, Denied):
-            return decision
-        denials.append(decision)
-    return denials[0]
+def decide_for_person(
+    rules: Rules,
+    run: Run,
+    edges: Sequence[Edge],
+    fields: Json,
+    digits: Digits,
+    *,
+    edited: tuple[str, ...],
+    fresh: bool,
+) -> Decision:
+    """No origin rule applies to the arguments that are `edited`."""
+    tool = edges[0].tool.name if edges[0].tool else None
+    case = _Case(rules, run, "person", edges[0].source, None, tool, fresh)
+    return case.judge(edges, fields, digits, edited=edited)
 
 
 @dataclass(frozen=True)
@@ -126,6 +131,7 @@ class _Case:
     state: str
     call: str | None
     tool: str | None
+    fresh: bool = False  # whether its guards have each fact read again
 
     def judge(
         self,
@@ -143,11 +149,12 @@ class _Case:
             run = self.run if earlier else renewed(self.rules, self.run, signature)
             if isinstance(run, Look):
                 return run
-            call = _validated(run, signature, fields, digits, is_complete=bool(earlier))
+            takes = earlier.takes if earlier else takes_of(run, signature)
+            call = _validated(run, signature, fields, digits, takes, is_complete=bool(earlier))
             facts = marks(call) | {"arguments": call.model_dump(mode="json")}
             if not earlier:
                 _require_room(run, signature, facts["arguments"])
-            terms: Json = {"value": _value(signature, call)}
+            terms: Json = {"value": _value(signature, call), "takes": takes or None}
             if earlier:
                 terms |= {"origins": earlier.origins, "doubts": earlier.doubts}
             elif isinstance(trust := self._trust(signature, call, facts, edited), Denied):
@@ -168,7 +175,7 @@ class _Case:
     ) -> Json | Denied:
         """Where the arguments came from, and why a person has to see them."""
         sources, unmet = origins.trace(self.rules, self.run, signature, call)
-        sources |= dict.fromkeys(edited, "a person's edit")
+        sources |= dict.fromkeys(edited, origins.EDITED)
         rules = {name: signature.origins[name] for name in unmet if name not in edited}
         for name, rule in rules.items():
             if rule.otherwise != "ask":
@@ -200,10 +207,9 @@ class _Case:
 
     def _through(self, edge: Edge, call: Tool | None, facts: Json, terms: Json) -> Decision:
         checks: list[Check] = []
-        is_later = self.by in ("recheck", "person")
-        proposed = self.run.proposed_at if is_later else None
+        proposed = self.run.proposed_at if self.by in ("recheck", "person") else None
         for guard in edge.guards:
-            answer = check(self.rules, self.run, guard, call, fresh=is_later, proposed=proposed)
+            answer = check(self.rules, self.run, guard, call, fresh=self.fresh, proposed=proposed)
             if isinstance(answer, Look):
                 return answer
             checks.append(answer)
@@ -231,6 +237,7 @@ class _Case:
             fact=fact.__name__ if fact else None,
             untrusted=bool(tool and tool.tool.untrusted),
             bound=tuple(tool.bound) if tool and tool.bound and tool.kind == "answer" else None,
+            follows=is_between(edge.source) or None,
             checks=tuple(checks),
         )
 
@@ -243,15 +250,22 @@ def _require_room(run: Run, signature: Signature, arguments: Json) -> None:
 
 
 def _validated(
-    run: Run, signature: Signature, fields: Json, digits: Digits | None, *, is_complete: bool
+    run: Run,
+    signature: Signature,
+    fields: Json,
+    digits: Digits | None,
+    takes: Takes | None,
+    *,
+    is_complete: bool,
 ) -> Tool:
     if not is_complete:
         if taken := [name for name in signature.bound if name in fields]:
             raise InputError(f"{taken[0]}: Extra inputs are not permitted")
         fields = fields | bound_arguments(run, signature)
-    call = validate(signature.tool, fields, digits)
+    tool = class_for(signature.tool, takes)
+    call = validate(tool, without_stand_ins(fields, takes), digits)
     # The body gets the arguments back from the journal. They have to be what the guards saw.
-    if validate(signature.tool, call.model_dump(mode="json")) != call:
+    if validate(tool, without_stand_ins(call.model_dump(mode="json"), takes)) != call:
         raise InputError("a validator changes the arguments each time that it runs")
     return call
 

@@ -13,7 +13,9 @@ from stategate.gate.budgets import Budget, Outcome
 from stategate.gate.changes import Change, Json, Record
 from stategate.gate.tools import Kind
 
-EffectStatus = Literal["pending", "delivered", "failed", "unknown", "compensated"]
+EffectStatus = Literal[
+    "pending", "delivered", "failed", "unknown", "compensated", "skipped", "undone"
+]
 CompactionCause = Literal["full", "overflow", "asked", "state", "hops", "time", "circles"]
 
 
@@ -69,6 +71,7 @@ class Started(Marked):
     seed: int | None = None
     options: Json = Field(default_factory=dict)  # what a batch or a parent run chose for it
     preview: int | None = None  # the bytes of a result that the model is shown, if not the default
+    deployed: datetime | None = None  # when the worker with this graph was started
 
 
 class Upgraded(Record):
@@ -76,6 +79,8 @@ class Upgraded(Record):
 
     kind: Literal["upgraded"] = "upgraded"
     graph: str
+    state: str | None = None  # what it calls the run's state, if not the same
+    deployed: datetime | None = None
 
 
 class WindowUse(Record):
@@ -160,6 +165,8 @@ class Allowed(Marked):
     fact: str | None = None  # the class of fact that the call makes known
     untrusted: bool = False
     bound: tuple[str, ...] | None = None  # an answer's arguments that the model is never shown
+    takes: dict[str, tuple[str, str]] | None = None  # from an effect's result: its fact and field
+    follows: bool | None = None  # it is one of the `then` of the call before
     checks: tuple[Check, ...] = ()
     grounds: dict[str, tuple[str, Json] | None] | None = None  # stored journals may hold it
     origins: dict[str, str] = Field(default_factory=dict)
@@ -258,6 +265,7 @@ class Answered(Record):
     request: str
     by: str
     note: str = ""
+    place: int | None = None  # of the edited call on the way; by default, the last
     signature: str | None = None
     verified: bool = False
 
@@ -306,14 +314,14 @@ class Committed(Record):
     ordinal: int
     digest: str
     changes: tuple[Change, ...]
-    effects: tuple[Json, ...] = ()  # each with `key`, `tool` and `arguments`
+    effects: tuple[Json, ...] = ()  # each with `key`, `tool`, `arguments` and perhaps `takes`
     approvers: tuple[str, ...] = ()
     request: str | None = None
     compensates: str | None = None  # the key of the failed effect that this undoes
     repeated: bool = False  # the receipt was there already, as after a reset
 
 
-class Delivered(Record):
+class Delivered(Marked):
     kind: Literal["delivered"] = "delivered"
     effect: str
     status: EffectStatus
@@ -321,7 +329,34 @@ class Delivered(Record):
     by: str | None = None  # the person who reconciled it
     signature: str | None = None
     verified: bool = False
-    compensate: bool = False
+    compensate: bool = False  # stored journals may hold it, in place of an `Unwinding`
+    fact: str | None = None
+    result: Json | None = None
+    untrusted: bool | None = None
+    hidden: bool | None = None
+
+
+class Unwinding(Record):
+    """An effect was not delivered. The later ones are skipped, and these are to be undone."""
+
+    kind: Literal["unwinding"] = "unwinding"
+    cause: str  # its key
+    undos: tuple[str, ...] = ()  # by a call to the outside
+    compensations: tuple[str, ...] = ()  # by writes
+
+
+class Unwound(Record):
+    kind: Literal["unwound"] = "unwound"
+    commit: int
+    whole: bool  # nothing of that commit is left
+    reason: str
+
+
+class Abandoned(Record):
+    """The run's workflow is gone. What it committed is seen through, and nothing else is done."""
+
+    kind: Literal["abandoned"] = "abandoned"
+    reason: str
 
 
 class Ended(Record):
@@ -330,6 +365,14 @@ class Ended(Record):
     reason: str
     rule: str = ""
     output: Json | None = None
+
+
+class Closed(Record):
+    """A person has dealt with what an incomplete run left."""
+
+    kind: Literal["closed"] = "closed"
+    by: str
+    note: str = ""
 
 
 class Passage(Record):
@@ -401,7 +444,11 @@ Event = (
     | Drifted
     | Committed
     | Delivered
+    | Unwinding
+    | Unwound
+    | Abandoned
     | Ended
+    | Closed
     | Recalled
     | Pruned
     | Compacted

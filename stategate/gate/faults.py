@@ -8,8 +8,8 @@ from graphlib import CycleError, TopologicalSorter
 
 from stategate.errors import DefinitionError
 from stategate.gate.graph import Approval, Chat, Commit, Graph
-from stategate.gate.rules import ANSWERS, ESCALATE, Edge, Node, Rules, fact_of
-from stategate.gate.tools import Fact, Signature, is_tool
+from stategate.gate.rules import ANSWERS, ESCALATE, FAIL, Edge, Node, Rules, fact_of, is_between
+from stategate.gate.tools import Fact, Signature, is_staged_tool, is_tool, signature_of
 from stategate.gate.values import (
     Bound,
     Confidence,
@@ -67,10 +67,12 @@ def _names(rules: Rules) -> Iterator[str]:
 
 def _paths(rules: Rules) -> Iterator[str]:
     reached = rules.reachable([rules.initial])
-    ending = {n for n, node in rules.nodes.items() if node.state.final or type(node.state) is Chat}
+    ending = {n for n, node in rules.nodes.items() if node.state.ends or type(node.state) is Chat}
     while more := {edge.source for edge in rules.edges if edge.target in ending} - ending:
         ending |= more
     for name, node in rules.nodes.items():
+        if is_between(name):
+            continue
         if name not in reached:
             yield f"{node.state.place}: {name} cannot be reached: add a transition, or remove it"
         elif name not in ending:
@@ -94,11 +96,13 @@ def _state(rules: Rules, node: Node) -> Iterator[str]:
     state = node.state
     if node.code and (node.offers or isinstance(state, Chat)):
         yield "has both code steps and a model's turn: split it into two states"
-    if not (node.code or node.offers or state.final or isinstance(state, Chat | Approval)):
+    if not (node.code or node.offers or state.ends or isinstance(state, Chat | Approval)):
         yield "offers no tool and has no code step: add one (escalate is taken only at a commit)"
+    if state.ends and any((each.event, each.by) != (FAIL, "gate") for each in node.edges):
+        yield "is final, so only fail = STATE.to(...), with no call= or when=, may leave it"
     if state.tries is not None and state.tries < 1:
         yield "needs tries of at least 1"
-    if (state.outcome or state.output) and not state.final:
+    if (state.outcome or state.output) and not state.ends:
         yield "has an outcome or an output but is not final: add final=True"
     if state.output and state.output not in rules.facts.values():
         yield f"gives out {state.output.__name__}, which no tool returns"
@@ -118,18 +122,25 @@ def _state(rules: Rules, node: Node) -> Iterator[str]:
         for field in (limit.per, limit.sum):
             if field and field not in limit.tool.model_fields:
                 yield f"has the limit {limit.name}, but its tool has no argument '{field}'"
+            elif any(field in _from_effects(rules, signature_of(each)) for each in counted):
+                yield f"has the limit {limit.name}, and '{field}' is known only after the commit"
 
 
 def _edge(rules: Rules, node: Node, edge: Edge) -> Iterator[str]:
     target = rules.nodes[edge.target].state
     if any(other.event == edge.event and other.target != edge.target for other in node.edges):
         yield f"leads from {edge.source} to two states: give each transition its own name"
+    if is_between(edge.target) and sum(each.event == edge.event for each in node.edges) > 1:
+        yield "has then=, so it needs a name of its own"
     if edge.by == "gate":
         if edge.tool or edge.guards:
             yield "is taken by the gate itself: remove its call=, run= and when="
         if edge.event == ESCALATE and not isinstance(target, Approval):
             yield "has to lead to an Approval"
-        if edge.event not in (*ANSWERS, ESCALATE):
+        if edge.event == FAIL and isinstance(node.state, Commit):
+            if isinstance(target, Commit | Approval):
+                yield "has nothing staged, so it cannot lead to a Commit or an Approval"
+        elif edge.event not in (*ANSWERS, ESCALATE):
             yield f"leaves an Approval, so it has to be named one of {', '.join(ANSWERS)}"
         if edge.event in ("reject", "expire", "revise") and isinstance(target, Commit | Approval):
             yield "drops what was staged, so it cannot lead to a Commit or an Approval"
@@ -157,7 +168,8 @@ def _call(rules: Rules, node: Node, edge: Edge, tool: Signature) -> Iterator[str
     if edge.together and (tool.kind != "read" or edge.guards or len(node.offers[tool.name]) > 1):
         yield "lists several tools: they have to be reads, without when=, offered here only once"
     if edge.by == "code" and any(tool.tool.model_fields[each].is_required() for each in tool.free):
-        yield f"is a code step, so nobody chooses {tool.name}'s arguments: mark each Bound(...)"
+        how = "has then=" if is_between(edge.source) else "is a code step"
+        yield f"{how}, so nobody chooses {tool.name}'s arguments: mark each Bound(...)"
     if tool.kind not in ("write", "effect"):
         return
     staging = rules.reachable([edge.target], lambda e: _keeps_staged(rules, e))
@@ -172,7 +184,8 @@ def _call(rules: Rules, node: Node, edge: Edge, tool: Signature) -> Iterator[str
             yield f"stages {tool.name}, so approve has to lead from {last.source} to a Commit"
         unasked = commits and last.by != "gate" and not rules.nodes[last.source].edge(ESCALATE)
         if unasked and tool.may_ask:
-            yield f"may need a person: add escalate = {last.source}.to(AN_APPROVAL)"
+            source = last.source.partition(".")[0]
+            yield f"may need a person: add escalate = {source}.to(AN_APPROVAL)"
 
 
 def _tool(rules: Rules, tool: Signature) -> Iterator[str]:
@@ -187,10 +200,13 @@ def _tool(rules: Rules, tool: Signature) -> Iterator[str]:
     if any(field.alias for field in tool.tool.model_fields.values()):
         yield "has a field with an alias: use the field's own name"
     for name, bound in tool.bound.items():
-        if bound.fact not in rules.facts.values():
+        is_staged = is_staged_tool(bound.fact) and signature_of(bound.fact) in rules.signatures
+        if not (is_staged or bound.fact in rules.facts.values()):
             yield f"binds '{name}' to {bound.fact.__name__}, which is no input and no tool's result"
         elif bound.field not in bound.fact.model_fields:
             yield f"binds '{name}' to {bound.fact.__name__}.{bound.field}, which does not exist"
+    for name in _from_effects(rules, tool) & {*tool.valued, *tool.origins, *tool.confidences}:
+        yield f"has a marker on '{name}', which may be known only after the commit: remove it"
     for name, origin in tool.origins.items():
         known = (UserWords, Trusted, *rules.facts.values())
         if not origin.sources or any(source not in known for source in origin.sources):
@@ -203,6 +219,12 @@ def _tool(rules: Rules, tool: Signature) -> Iterator[str]:
         for name, found in markers_of(nested).items():
             if Value in found or any(marker(found, kind) for kind in (Bound, Origin, Confidence)):
                 yield f"has a marker on {nested.__name__}.{name}: move it to a field of the tool"
+
+
+def _from_effects(rules: Rules, tool: Signature) -> set[str]:
+    """The arguments of an effect that are bound to the result of one."""
+    results = [each.result for each in rules.signatures if each.kind == tool.kind == "effect"]
+    return {name for name, bound in tool.bound.items() if bound.fact in results}
 
 
 def _is_commit(rules: Rules, state: str) -> bool:

@@ -5,10 +5,11 @@ from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
 
+from stategate.gate import effects, way
 from stategate.gate import events as e
-from stategate.gate import way
 from stategate.gate.changes import Change, Json
-from stategate.gate.run import Known, Outgoing, Passed, Request, Run
+from stategate.gate.rules import is_between
+from stategate.gate.run import Known, Passed, Request, Run
 
 KEPT = 64  # of each list that is only shown, or only searched
 KEPT_CHANGES = 1000
@@ -26,6 +27,7 @@ def begin(started: e.Started, at: datetime) -> Run:
         path=(started.state,),
         words=started.words,
         secrets=started.secrets,
+        deployed=started.deployed,
     )
 
 
@@ -49,7 +51,7 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
     match event:
         case e.Proposed():
             run.turn, run.queue, run.turns = event, event.calls, run.turns + 1
-            run.struck, run.settled, run.use = False, None, event.use
+            run.struck, run.settled, run.use, run.sending = False, None, event.use, ()
             _spend(run, hops=run.spent.hops + 1)
         case e.Charged():
             tokens, cost = max(run.spent.tokens, event.tokens), max(run.spent.cost, event.cost)
@@ -106,12 +108,16 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
             run.drifts += 1
             _stage_again(run, ask_again=True)
         case e.Upgraded():
-            run.graph = event.graph
+            run.graph, run.deployed = event.graph, event.deployed
+            if event.state:
+                run.state, run.path = event.state, (*run.path[:-1], event.state)
             _stage_again(run, ask_again=False)
         case e.Committed():
             _committed(run, event)
-        case e.Delivered():
-            _effect(run, event.effect, event.status, event.detail, event.compensate)
+        case e.Delivered() | e.Unwinding() | e.Unwound():
+            effects.note(run, event)
+        case e.Abandoned():
+            run.abandoned = event.reason
         case e.Ended():
             run.ended, run.request, run.frozen, run.listening_until = event, None, None, None
             _drop_staged(run)
@@ -136,7 +142,7 @@ def _allowed(run: Run, event: e.Allowed) -> None:
     if event.by == "recheck":
         passed = replace(run.way[run.recheck[0]], call=event)
     else:
-        run.last = event
+        run.last, run.sending = run.last if event.follows else event, ()
         run.proposed_at = run.proposed_at if event.by == "person" else run.now
         at = run.proposed_at or run.now
         passed = Passed(event, event, run.facts, run.looked, run.words, at, run.waits)
@@ -146,7 +152,7 @@ def _allowed(run: Run, event: e.Allowed) -> None:
     if event.tool_kind == "write" or (event.tool_kind == "read" and event.by != "recheck"):
         run.passing = passed
     else:
-        _done(run, passed, event.arguments)
+        _done(run, passed, event.arguments if event.tool_kind == "answer" else None)
 
 
 def _done(
@@ -225,8 +231,10 @@ def _denied(run: Run, event: e.Denied) -> None:
 
 def _moved(run: Run, event: e.Moved) -> None:
     run.moving, run.state, run.has_receipt = None, event.target, False
+    run.failure = None
     if event.source != event.target:
-        run.path = (*run.path, event.target)[-KEPT:]
+        if not is_between(event.target) and (event.target,) != run.path[-1:]:
+            run.path = (*run.path, event.target)[-KEPT:]
         run.visited, run.tries, run.approved = frozenset(), 0, None
     run.way = way.moved(run.way, event)
 
@@ -246,7 +254,9 @@ def _answered(run: Run, event: e.Answered) -> None:
         run.request = replace(run.request, approvers=(*run.request.approvers, event.by))
     elif event.verdict == "edit":
         run.request = None
-        if run.way and run.way[-1].first is run.last:
+        if event.place is not None:
+            run.facts, run.way = run.way[event.place].facts, run.way[: event.place]
+        elif run.way and run.way[-1].first is run.last:
             run.way = run.way[:-1]
 
 
@@ -294,21 +304,9 @@ def _stage_again(run: Run, *, ask_again: bool) -> None:
 def _committed(run: Run, event: e.Committed) -> None:
     run.commits = event.ordinal
     run.changes = (run.changes + event.changes)[-KEPT_CHANGES:]
+    effects.note(run, event)
     if event.compensates:
-        _effect(run, event.compensates, "compensated")
         return
-    run.effects = run.effects[-KEPT:] + tuple(Outgoing(**each) for each in event.effects)
     run.committed_value, run.has_receipt = run.value, True
     _drop_staged(run)
     run.way = ()
-
-
-def _effect(
-    run: Run, key: str, status: e.EffectStatus, detail: str = "", compensate: bool = False
-) -> None:
-    run.effects = tuple(
-        replace(each, status=status, detail=detail or each.detail, compensate=compensate)
-        if each.key == key
-        else each
-        for each in run.effects
-    )

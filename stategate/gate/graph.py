@@ -23,6 +23,7 @@ class Declared(Transition):
 
     calls: tuple[type[Tool], ...]
     runs: type[Tool] | None
+    then: tuple[type[Tool], ...]
     guards: tuple[Predicate, ...]
     loop: bool
     place: str
@@ -48,7 +49,7 @@ class State(statemachine.State):
     ) -> None:
         super().__init__(initial=initial, final=final)
         self.prompt, self.tries, self.outcome, self.output = prompt, tries, outcome, output
-        self.place = _caller()
+        self.ends, self.place = final, _caller()
 
     def to(  # type: ignore[override]
         self,
@@ -56,17 +57,24 @@ class State(statemachine.State):
         *,
         call: type[Tool] | Sequence[type[Tool]] = (),
         run: type[Tool] | None = None,
+        then: type[Tool] | Sequence[type[Tool]] = (),
         when: Guards = (),
         loop: bool = False,
     ) -> TransitionList:
         """Go to `target` if all guards in `when` hold.
 
         `call` is the tool that the model has to propose, or several reads in any order. Without
-        it this is a code step, which may `run` a tool. `loop` declares a way back.
+        it this is a code step, which may `run` a tool. The tools in `then` follow either, in order.
+        `loop` declares a way back.
         """
         transition = Declared(self, target)
         transition.calls, transition.guards = listed(call), listed(when)
         transition.runs, transition.loop, transition.place = run, loop, _caller()
+        transition.then = listed(then)
+        if isinstance(self, Commit):
+            self._final = (
+                False  # python-statemachine lets nothing leave a final state, and `fail` may
+            )
         self.transitions.add_transitions(transition)
         return TransitionList([transition])
 
@@ -135,7 +143,10 @@ class Limit:
 
 
 class Commit(State):
-    """Entering it commits all that is staged. The machine gets here only with a receipt."""
+    """Entering it commits all that is staged. The machine gets here only with a receipt.
+
+    If an effect fails and all is undone, the run takes the transition named `fail`, or ends.
+    """
 
     def __init__(
         self, *, final: bool = False, limits: Sequence[Limit] = (), output: type[Fact] | None = None

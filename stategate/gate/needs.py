@@ -53,6 +53,13 @@ class Deliver:
 
 
 @dataclass(frozen=True)
+class Unwind:
+    """Find out what can be undone of the commit of this effect, which was not delivered."""
+
+    effect: Outgoing
+
+
+@dataclass(frozen=True)
 class Compensate:
     effect: Outgoing
 
@@ -71,4 +78,4 @@ class Finish:
     ended: Ended
 
 
-Need = Propose | Look | Perform | Ask | Transact | Deliver | Compensate | Wait | Finish
+Need = Propose | Look | Perform | Ask | Transact | Deliver | Unwind | Compensate | Wait | Finish

@@ -6,11 +6,13 @@ from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal, get_origin
 
+from stategate.gate.bindings import awaited_in, staged_call
 from stategate.gate.rules import Rules
 from stategate.gate.run import Known, Run
 from stategate.gate.tools import Signature, Tool
 from stategate.gate.values import Mark, Origin, Trusted, Untrusted, UserWords, leaves, markers_of
 
+EDITED = "a person's edit"
 MODEL = "the model"
 _BEFORE = r"""(?<![^\s("'\[“‘$€£#*`])"""  # noqa: RUF001
 _AFTER = r"""(?=[)"'\]”’.,;:!?*`]*(?:\s|$))"""  # noqa: RUF001
@@ -23,6 +25,12 @@ def trace(
     """Each argument's origin in words, and the arguments whose origin rule is not met."""
     origins = dict.fromkeys(signature.free, MODEL)
     for name, bound in signature.bound.items():
+        if staged := staged_call(run, bound):
+            origins[name] = staged.origins.get(bound.field, MODEL)
+            continue
+        if name in awaited_in(call):
+            origins[name] = f"{bound.fact.__name__}.{bound.field}, once it is known"
+            continue
         known = run.facts[bound.fact.__name__]
         markers = markers_of(bound.fact)[bound.field]
         trusted = is_trusted(known, getattr(call, name), markers)

@@ -9,9 +9,11 @@ from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate import signals as s
 from stategate.gate.budgets import Budget
-from stategate.gate.changes import GENERATED
+from stategate.gate.changes import GENERATED, Json
+from stategate.gate.edits import place_to_edit
+from stategate.gate.effects import effect_with, result_fields
 from stategate.gate.graph import Approval, Confirmation
-from stategate.gate.parsing import clip, describe, digest
+from stategate.gate.parsing import clip, describe, digest, validate
 from stategate.gate.rules import Rules
 from stategate.gate.run import Run
 from stategate.gate.way import shown_calls
@@ -69,7 +71,7 @@ def _reasons(state: Approval, run: Run) -> tuple[str, ...]:
 def hear(rules: Rules, run: Run, signal: s.Signal, sender: Sender) -> list[e.Event]:
     """The events that a signal causes, or an `InputError` that says why it is refused.
 
-    An edit only opens here. It stands if `decide_edit` and the staging that follow succeed.
+    An edit only opens here. It stands if the decisions and the staging that follow succeed.
     """
     if run.ended:
         raise InputError("the run has ended")
@@ -81,17 +83,17 @@ def hear(rules: Rules, run: Run, signal: s.Signal, sender: Sender) -> list[e.Eve
     if isinstance(signal, s.Reconcile):
         if not any(each.key == signal.effect and each.status == "unknown" for each in run.effects):
             raise InputError(f"no effect {signal.effect!r} has an unknown outcome")
-        status = "delivered" if signal.delivered else "failed"
-        return [e.Delivered.model_validate({**proof, "effect": signal.effect, "status": status})]
+        return [e.Delivered.model_validate(proof | _reconciled(rules, run, signal))]
     asked = _addressed(run, signal, sender)
-    is_edit = isinstance(signal, s.Revise) and signal.arguments
-    verdict = "edit" if is_edit else signal.name
     answered = e.Answered.model_validate(
-        {**proof, "verdict": verdict, "request": asked.id, "note": signal.note}
+        {**proof, "verdict": signal.name, "request": asked.id, "note": signal.note}
     )
-    if is_edit:
-        _require_editable(rules, run)
-    if is_edit or isinstance(signal, s.Approve):
+    if isinstance(signal, s.Revise) and signal.arguments:
+        if run.recheck or run.running or run.wanted:
+            raise InputError("the request is being checked again; send the edit once it waits")
+        place = place_to_edit(rules, run, signal.arguments, signal.call)
+        return [answered.model_copy(update={"verdict": "edit", "place": place})]
+    if isinstance(signal, s.Approve):
         return [answered]
     note = f": {signal.note}" if signal.note else ""
     if isinstance(signal, s.Reject):
@@ -151,15 +153,20 @@ def may_not_answer(run: Run, name: str, roles: Set[str]) -> str | None:
     return None
 
 
-def _require_editable(rules: Rules, run: Run) -> None:
-    if run.recheck or run.running or run.wanted:
-        raise InputError("the request is being checked again; send the edit once it waits")
-    last = run.last
-    node = rules.nodes.get(last.state) if last and run.state in rules.nodes else None
-    is_offered = last and node and last.tool in node.offers
-    # Code that ran after the call may have built on its arguments.
-    if not (last and is_offered) or last.by == "code" or last.tool_kind == "read":
-        raise InputError("this request has no arguments to edit; send it back with a note")
+def _reconciled(rules: Rules, run: Run, signal: s.Reconcile) -> Json:
+    effect, fields = effect_with(run, signal.effect), {"effect": signal.effect}
+    tool = rules.tools.get(effect.tool) if signal.delivered and not effect.undoes else None
+    if not (tool and tool.result):
+        if signal.result is not None:
+            raise InputError("this outcome has no result: leave it out")
+        return fields | {"status": "delivered" if signal.delivered else "failed"}
+    try:
+        fact = validate(tool.result, signal.result or {})
+    except InputError as error:
+        raise InputError(
+            f'give the {tool.result.__name__} that it made, as "result": {error}'
+        ) from None
+    return fields | {"status": "delivered"} | result_fields(tool, fact)
 
 
 def _raised(run: Run, signal: s.Resume) -> Budget:

@@ -8,6 +8,7 @@ from dataclasses import KW_ONLY, dataclass, replace
 from datetime import datetime
 
 from stategate.gate import events as e
+from stategate.gate.bindings import class_for, without_stand_ins
 from stategate.gate.changes import Json
 from stategate.gate.checks import check
 from stategate.gate.fold import after, begin
@@ -202,7 +203,8 @@ class _Watch:
             if not guards:
                 return unasked
         for each in filter(None, (self.proposals.get(id(call)), call)):
-            run, made = self._as_decided(each), validate(tool.tool, each.arguments)
+            given = without_stand_ins(each.arguments, each.takes)
+            run, made = self._as_decided(each), validate(class_for(tool.tool, each.takes), given)
             for guard in guards:
                 answer = check(self.rules, run, guard, made, fresh=False, proposed=run.proposed_at)
                 if not (isinstance(answer, e.Check) and answer.passed):
@@ -227,6 +229,8 @@ class _Watch:
         return replace(run, facts=facts)
 
     def _note_decision(self, run: Run, call: e.Allowed) -> None:
+        if call.by == "person":  # an edit passes through states without a move
+            self.done.add(call.state)
         if call.by == "recheck":
             passed = run.way[run.recheck[0]]
             run = as_then(run, passed)

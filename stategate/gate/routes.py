@@ -1,7 +1,7 @@
 """Finding a decision's transition again, in a graph that may have changed since."""
 
-from stategate.gate.graph import Approval
-from stategate.gate.rules import Edge, Rules
+from stategate.gate.graph import Approval, Chat, State
+from stategate.gate.rules import ESCALATE, Edge, Rules
 from stategate.gate.run import Passed, Run
 
 
@@ -15,6 +15,27 @@ def edges_of(rules: Rules, passed: Passed) -> list[Edge]:
     if not found and passed.target not in rules.nodes and len(here) == 1:
         return here
     return found if len({edge.source for edge in found}) == 1 else []
+
+
+def state_now(rules: Rules, run: Run) -> str | None:
+    """Where the run stands in a changed graph, if not in the state of the same name.
+
+    A request goes to the Approval that its last decision leads to now, with that one's rules.
+    """
+    request = run.request or run.approved
+    if not request and run.state in rules.nodes:
+        return None
+    last = run.way[-1] if run.way else None
+    edges = edges_of(rules, last) if last else []
+    if last and last.target != run.state:  # it was escalated, or has been edited since
+        asks = (rules.nodes[each.source].edge(ESCALATE) for each in edges if request)
+        edges = [*filter(None, asks)] or (edges if request else [])
+    kinds = (Approval,) if request else (Chat,) if run.listening_until else (State,)
+    fitting = {name for name, node in rules.nodes.items() if isinstance(node.state, kinds)}
+    found = {each.target for each in edges} & fitting
+    if not found and run.state not in rules.nodes and (request or run.listening_until):
+        found = fitting
+    return found.pop() if len(found) == 1 and run.state not in found else None
 
 
 def others_for(rules: Rules, run: Run, edge: Edge, *, any_tool: bool) -> list[Edge]:

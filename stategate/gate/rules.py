@@ -1,19 +1,21 @@
 """A graph, read once into the tables that deciding looks things up in."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import pairwise
 from typing import Any, Literal
 
 from stategate.errors import DefinitionError
 from stategate.gate.fingerprint import Fingerprint
-from stategate.gate.graph import Approval, Declared, Graph, State
+from stategate.gate.graph import Approval, Commit, Declared, Graph, State
 from stategate.gate.guards import Guard, guard_of
 from stategate.gate.parsing import digest
 from stategate.gate.tools import Fact, Signature, is_tool, signature_of
 
 ANSWERS = ("approve", "reject", "expire", "revise")
 ESCALATE = "escalate"
+FAIL = "fail"
 
 
 @dataclass(frozen=True, eq=False)
@@ -23,7 +25,7 @@ class Edge:
     event: str
     source: str
     target: str
-    by: Literal["model", "code", "gate"]  # the gate takes the answers and `escalate`
+    by: Literal["model", "code", "gate"]  # the gate takes the answers, `escalate` and `fail`
     tool: Signature | None
     guards: tuple[Guard, ...]
     together: frozenset[str]  # the reads that must all have run, if there are several
@@ -60,7 +62,7 @@ class Rules:
             raise DefinitionError(f"{graph!r} is not a graph: subclass Graph and give it states")
         self.graph = graph
         self.input = graph.input
-        self.nodes = {state.id: _node(graph, state) for state in graph.states}
+        self.nodes = dict(each for state in graph.states for each in _nodes(graph, state))
         self.initial = next(name for name, node in self.nodes.items() if node.state.initial)
         self.edges = [edge for node in self.nodes.values() for edge in node.edges]
         fetches = (p.fetched for e in self.edges for g in e.guards for p in g.parameters)
@@ -79,7 +81,10 @@ class Rules:
     def move(self, state: str, event: str) -> str:
         """Where the machine goes. It has no callbacks, so each answer is kept."""
         if (state, event) not in self._moves:
-            machine = self.graph(start_value=state)
+            edge = self.nodes[state].edge(event)
+            if edge and is_between(edge.target):
+                return edge.target
+            machine = self.graph(start_value=state.partition(".")[0])
             Graph.send(machine, event)  # a transition may be named `send`
             self._moves[state, event] = str(machine.current_state_value)
         return self._moves[state, event]
@@ -115,7 +120,13 @@ def fact_of(signature: Signature) -> type[Fact] | None:
     return signature.tool if signature.kind == "answer" else signature.result
 
 
-def _node(graph: type[Graph], state: Any) -> Node:
+def is_between(state: str) -> bool:
+    """Whether this is a place within a transition, before one of the tools in its `then`."""
+    return "." in state
+
+
+def _nodes(graph: type[Graph], state: Any) -> list[tuple[str, Node]]:
+    """The state, and the places within its transitions."""
     if not isinstance(state, State):
         raise DefinitionError(f"{graph.__name__}.{state.id}: use stategate.State for every state")
     edges: list[Edge] = []
@@ -126,7 +137,14 @@ def _node(graph: type[Graph], state: Any) -> Node:
             edges += _edges(graph, state, transition)
         except DefinitionError as error:
             raise DefinitionError(f"{transition.place}: {error}") from None
-    return Node(state, tuple(edges))
+    nodes = [(state.id, Node(state, tuple(e for e in edges if e.source == state.id)))]
+    escalate = nodes[0][1].edge(ESCALATE)
+    for edge in (each for each in edges if each.source != state.id):
+        between = State()
+        between.place = edge.place
+        asks = [replace(escalate, source=edge.source)] if escalate else []
+        nodes.append((edge.source, Node(between, (edge, *asks))))
+    return nodes
 
 
 def _edges(graph: type[Graph], source: State, transition: Declared) -> list[Edge]:
@@ -141,18 +159,28 @@ def _edges(graph: type[Graph], source: State, transition: Declared) -> list[Edge
     if transition.calls and transition.runs:
         raise DefinitionError(f"{events[0]} has both call= and run=: make them two transitions")
     tools = transition.calls or ((transition.runs,) if transition.runs else ())
-    if strangers := [tool for tool in tools if not is_tool(tool)]:
+    if strangers := [tool for tool in (*tools, *transition.then) if not is_tool(tool)]:
         raise DefinitionError(
             f"{strangers[0]!r} is not a tool: pass a subclass of Read, Write, Effect or Answer"
         )
     signatures = [signature_of(tool) for tool in tools]
     tools_or_none: list[Signature | None] = [*signatures] or [None]
-    by_gate = isinstance(source, Approval) or events[0] == ESCALATE
-    return [
+    is_fail = events[0] == FAIL and isinstance(source, Commit) and not (tools or transition.guards)
+    by_gate = isinstance(source, Approval) or events[0] == ESCALATE or is_fail
+    if transition.then and (by_gate or len(tools) != 1):
+        raise DefinitionError(f"{events[0]} has then=, which follows one call= or run=")
+    stops = [f"{source.id}.{events[0]}.{n}" for n, _ in enumerate(transition.then, 1)] + [target.id]
+    followers = [
+        Edge(
+            events[0], at, to, "code", signature_of(tool), (), frozenset(), False, transition.place
+        )
+        for tool, (at, to) in zip(transition.then, pairwise(stops), strict=True)
+    ]
+    leads = [
         Edge(
             event=events[0],
             source=source.id,
-            target=target.id,
+            target=stops[0],
             by="gate" if by_gate else "model" if transition.calls else "code",
             tool=each,
             guards=tuple(guard_of(g, each.tool if each else None) for g in transition.guards),
@@ -162,8 +190,9 @@ def _edges(graph: type[Graph], source: State, transition: Declared) -> list[Edge
         )
         for each in tools_or_none
     ]
+    return leads + followers
 
 
 def _options(state: State) -> list[Any]:
-    names = ("final", "tries", "outcome", "output", "approvers", "roles", "escalate_to", "limits")
+    names = ("ends", "tries", "outcome", "output", "approvers", "roles", "escalate_to", "limits")
     return [type(state).__name__, *(getattr(state, name, None) for name in names)]

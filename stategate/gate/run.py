@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from stategate.gate.budgets import Budget, Spent
 from stategate.gate.changes import Change, Json
@@ -20,6 +20,7 @@ from stategate.gate.events import (
     Requested,
     Settled,
     Started,
+    Unwound,
     WindowUse,
 )
 from stategate.gate.parsing import digest
@@ -85,9 +86,23 @@ class Outgoing:
     key: str
     tool: str
     arguments: Json
+    commit: int
+    takes: Json = field(default_factory=dict)  # as in `Allowed`, until it is sent
+    undoes: str | None = None  # the key of the effect that this call takes back
     status: EffectStatus = "pending"
     detail: str = ""
-    compensate: bool = False  # it failed, and its compensation has yet to commit
+    fact: str | None = None
+    result: Json | None = None
+    compensation: Literal["due", "done", "failed"] | None = None
+
+
+@dataclass(frozen=True)
+class Sending:
+    """A commit whose effects are not through yet."""
+
+    commit: int
+    has_writes: bool
+    cause: str = ""  # the effect for which it is being undone
 
 
 @dataclass(frozen=True)
@@ -120,6 +135,7 @@ class Run:
     path: tuple[str, ...] = ()
     words: tuple[str, ...] = ()  # what the user said
     secrets: tuple[str, ...] = ()
+    deployed: datetime | None = None  # when the worker that brought its graph was started
 
     # The turn at hand.
     turn: Proposed | None = None  # until its calls, or its lack of any, are dealt with
@@ -170,10 +186,15 @@ class Run:
 
     # What is done.
     commits: int = 0
+    compensations: int = 0  # of those
     has_receipt: bool = False  # the machine has yet to enter the state for the last commit
     committed_value: Decimal = Decimal(0)
     changes: tuple[Change, ...] = ()
     effects: tuple[Outgoing, ...] = ()
+    sending: tuple[Sending, ...] = ()
+    unwound: tuple[Unwound, ...] = ()
+    failure: Unwound | None = None  # until the run has taken `fail`
+    abandoned: str = ""
     ended: Ended | None = None
 
     @property
@@ -219,4 +240,8 @@ class Run:
 
 def _effects(staged: Way) -> tuple[Json, ...]:
     calls = (each.call for each in staged if each.call.tool_kind == "effect")
-    return tuple({"tool": call.tool, "arguments": call.arguments} for call in calls)
+    return tuple(
+        {"tool": call.tool, "arguments": call.arguments}
+        | ({"takes": {name: list(each) for name, each in call.takes.items()}} if call.takes else {})
+        for call in calls
+    )

@@ -60,6 +60,7 @@ class Reject(Verdict):
 class Revise(Verdict):
     name = "revise"
     arguments: Json | None = None
+    call: Annotated[int, Field(ge=1)] | None = None  # which of those that can be edited
     _digits: Digits = PrivateAttr(default_factory=dict)
 
     @model_validator(mode="after")
@@ -86,6 +87,7 @@ class Reconcile(Signed):
     name = "reconcile"
     effect: str = Field(max_length=200)
     delivered: bool
+    result: Json | None = None  # what the effect would have returned
 
 
 class Say(Record):

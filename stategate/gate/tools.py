@@ -7,7 +7,7 @@ from datetime import timedelta
 from decimal import Decimal
 from functools import cache
 from types import NoneType
-from typing import Any, ClassVar, Generic, Literal
+from typing import Any, ClassVar, Generic, Literal, TypeGuard
 
 from pydantic import BaseModel, ConfigDict
 from typing_extensions import TypeVar
@@ -57,8 +57,8 @@ class Write(Tool, Generic[R]):
     """Stages changes to the user's tables. It may return a fact."""
 
 
-class Effect(Tool):
-    """A call to the outside, made after the commit."""
+class Effect(Tool, Generic[R]):
+    """A call to the outside, made after the commit. It may return a fact."""
 
     idempotent: ClassVar[bool] = False  # the receiver honours the key, so it is safe to retry
 
@@ -101,6 +101,10 @@ def is_tool(candidate: object) -> bool:
     return isinstance(candidate, type) and issubclass(candidate, tuple(KINDS))
 
 
+def is_staged_tool(candidate: object) -> TypeGuard[type[Tool]]:
+    return isinstance(candidate, type) and issubclass(candidate, Write | Effect)
+
+
 @cache
 def signature_of(tool: type[Tool]) -> Signature:
     def marked(kind: type[Any]) -> dict[str, Any]:
@@ -127,7 +131,7 @@ def signature_of(tool: type[Tool]) -> Signature:
 def _result_of(tool: type[Tool]) -> type[Fact] | None:
     for base in tool.__mro__:
         generic = getattr(base, "__pydantic_generic_metadata__", {})
-        if generic.get("origin") in (Read, Write):
+        if generic.get("origin") in (Read, Write, Effect):
             result = generic["args"][0]
             return result if isinstance(result, type) and result is not NoneType else None
     return None

@@ -53,7 +53,7 @@ class Entity:
 
 @dataclass(frozen=True)
 class Bound:
-    """The gate fills this argument in from a fact or the input. The model never sees it."""
+    """The gate fills this argument in from a fact, the input or a staged call, not the model."""
 
     fact: type[BaseModel]
     field: str

@@ -24,7 +24,13 @@ from stategate.inbox.pages import page
 from stategate.inbox.shield import Shield
 
 PAGE_SIZE = 50
-KINDS = {"approve": "Approvals", "resume": "Frozen runs", "reconcile": "Unknown outcomes"}
+KINDS = {
+    "approve": "Approvals",
+    "resume": "Frozen runs",
+    "reconcile": "Unknown outcomes",
+    "close": "Incomplete",
+    "stalled": "Stalled",
+}
 _RUN_PAGE = re.compile(r"/runs/[\w%.~/-]+", re.ASCII)
 
 Handler = Callable[[Request, Visitor], Awaitable[Response]]

@@ -1,5 +1,6 @@
 """One run as its page shows it, read from the journal at one head. Sensitive values are masked."""
 
+import json
 from collections.abc import Mapping, Set
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
@@ -14,6 +15,7 @@ from stategate.diagrams import picture_of, to_svg
 from stategate.engine.views import replayed
 from stategate.gate import events as e
 from stategate.gate.changes import Change, Json
+from stategate.gate.edits import editable
 from stategate.gate.masking import masked
 from stategate.gate.origins import MODEL
 from stategate.gate.people import may_not_answer
@@ -27,11 +29,12 @@ from stategate.inbox.forms import Field
 @dataclass(frozen=True)
 class Case:
     workflow_id: str
-    waits_for: str | None  # approve, resume or reconcile
+    waits_for: str | None  # approve, resume, reconcile or close
     run: Run
     events: list[e.Event]
     rules: Rules | None  # None if the project no longer has the agent
     why: tuple[str, ...]
+    stall: str | None  # its cause
 
     def mask(self, value: Any) -> Any:
         return masked(value, self.run.secrets)
@@ -54,6 +57,8 @@ class Case:
             return self.run.request.asked.id
         if self.waits_for == "resume" and self.run.frozen:
             return self.run.frozen.id
+        if self.waits_for == "close":
+            return self.run.id
         return self.unknown.key if self.waits_for == "reconcile" and self.unknown else None
 
     @property
@@ -75,12 +80,26 @@ class Case:
         return [each for each in calls if each.tool]
 
     @property
-    def fields(self) -> list[Field]:
-        last = self.run.last
-        tool = self.rules.tools.get(last.tool or "") if self.rules and last else None
-        if not (last and tool) or last.by == "code" or last.tool_kind == "read":
-            return []
-        return [Field.of(k, self.mask(v)) for k, v in last.arguments.items() if k in tool.free]
+    def edits(self) -> list[tuple[str, list[Field]]]:
+        """Each call that can be edited: its tool, and the arguments that the model chose."""
+        rules, found = self.rules, []
+        for place in editable(rules, self.run) if rules else ():
+            call = self.run.way[place].call
+            free = rules.tools[str(call.tool)].free if rules else ()
+            fields = [Field.of(k, self.mask(v)) for k, v in call.arguments.items() if k in free]
+            found.append((str(call.tool), fields))
+        return found
+
+    @property
+    def result_fields(self) -> list[Field]:
+        """What a person has to look up, if the effect of unknown outcome has arrived."""
+        effect = self.unknown if self.unknown and not self.unknown.undoes else None
+        tool = self.rules.tools.get(effect.tool) if self.rules and effect else None
+        schema = tool.result.model_json_schema(mode="serialization") if tool and tool.result else {}
+        kinds = {name: each.get("type") for name, each in schema.get("properties", {}).items()}
+        return [
+            Field(name, "text" if kind == "string" else "json", "") for name, kind in kinds.items()
+        ]
 
     @property
     def can_go_back(self) -> bool:
@@ -112,7 +131,7 @@ class Case:
     @property
     def last_answer(self) -> e.Event | None:
         """The latest thing that a person did, and that the run took."""
-        kinds = (e.Answered, e.Resumed, e.Delivered)
+        kinds = (e.Answered, e.Resumed, e.Delivered, e.Closed)
         return next((x for x in reversed(self.events) if isinstance(x, kinds) and x.by), None)
 
     @property
@@ -128,7 +147,9 @@ def read_case(connection: Connection, name: str, agents: Mapping[str, Rules]) ->
     entries = list(journal.chain(connection, row.id, row.head))
     run, events = replayed(entries).run, [each.event for each in entries if each.event]
     why = explain(connection, row.id).lines
-    return Case(row.workflow_id, row.waits_for, run, events, agents.get(row.agent), why)
+    stall = json.loads(row.status or "{}").get("stalled", {}).get("cause")
+    waits_for = None if row.waits_for == "stalled" else row.waits_for
+    return Case(row.workflow_id, waits_for, run, events, agents.get(row.agent), why, stall)
 
 
 def columns_of(change: Change) -> list[str]:

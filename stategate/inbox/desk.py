@@ -7,15 +7,14 @@ from datetime import UTC, datetime
 from pathlib import Path
 from urllib.parse import quote
 
-from temporalio.client import Client, WorkflowExecutionStatus
-from temporalio.service import RPCError
+from temporalio.client import Client
 
 from stategate.audit.explanation import run_named
 from stategate.engine.agent import Agent
 from stategate.engine.approvers import Approvers
+from stategate.engine.closing import close
 from stategate.engine.threads import in_thread
-from stategate.engine.waiting import clear_waiting
-from stategate.errors import InputError, SetupError, StategateError
+from stategate.errors import SetupError, StategateError
 from stategate.gate.faults import rules_of
 from stategate.inbox import forms
 from stategate.inbox.access import Visitor
@@ -60,7 +59,7 @@ class Desk:
 
     def obstacle(self, case: Case, visitor: Visitor) -> str | None:
         """Why this person cannot answer here."""
-        if self._is_signed and visitor.name not in self._keys:
+        if self._is_signed and case.waits_for != "close" and visitor.name not in self._keys:
             return (
                 f"decisions have to be signed, and the inbox has no key for {visitor.name}. "
                 "Answer from the command line with --key, or ask for the inbox's --keys to be set"
@@ -76,20 +75,16 @@ class Desk:
     async def answer(self, name: str, visitor: Visitor, form: forms.Form) -> None:
         """Raises `InputError` with the run's refusal, or `SetupError` if it gave no answer."""
         row = await in_thread(self._database.read, lambda c: run_named(c, name))
+        if form.get("do") == "close":
+            note, now = form.get("note", "").strip(), datetime.now(UTC)
+            return await in_thread(
+                self._database.write, lambda c: close(c, row.id, visitor.name, note, now)
+            )
         run = RunHandle(self._client, row.workflow_id, key=self._keys.get(visitor.name))
         try:
             await asyncio.wait_for(forms.send(run, visitor.name, form), ANSWER_SECONDS)
         except TimeoutError:
             raise SetupError("no worker answered in time") from None
-        except InputError:
-            await self._unlist_if_closed(row.workflow_id)
-            raise
         # The answer stands. Waiting a little lets the next page show what came of it.
         with suppress(TimeoutError, StategateError):
             await asyncio.wait_for(run.until_waiting(), SEQUEL_SECONDS)
-
-    async def _unlist_if_closed(self, workflow_id: str) -> None:
-        with suppress(RPCError):
-            described = await self._client.get_workflow_handle(workflow_id).describe()
-            if described.status != WorkflowExecutionStatus.RUNNING:
-                await in_thread(self._database.write, lambda c: clear_waiting(c, workflow_id))

@@ -42,12 +42,21 @@ async def send(run: RunHandle, by: str, form: Form) -> None:
                 raise InputError("write a note, so that the model knows what to change")
             await run.revise(subject, by=by, note=note)
         case "edit":
-            await run.revise(subject, by=by, arguments=_edits(form))
+            await run.revise(
+                subject, by=by, arguments=_edits(form), call=_number(form, "call", int) or None
+            )
         case "resume":
             more = {name: _number(form, name, kind) for name, kind in _BUDGETS.items()}
             await run.resume(by=by, freeze=subject, **more)
         case "delivered" | "not_delivered" as outcome:
-            await run.reconcile(subject, by=by, delivered=outcome == "delivered")
+            is_delivered = outcome == "delivered"
+            typed = {k[7:]: v for k, v in form.items() if k.startswith("result.") and is_delivered}
+            result = {
+                name: text if form.get(f"kind.{name}") == "text" else _parsed(name, text)
+                for name, text in typed.items()
+                if text
+            }
+            await run.reconcile(subject, by=by, delivered=is_delivered, result=result or None)
         case _:
             raise InputError("the form names no decision")
 

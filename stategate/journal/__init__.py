@@ -1,7 +1,14 @@
 """The append-only, hash-chained record of every run."""
 
 from stategate.journal.entries import VERSION, Entry, Head, body_hash, entry_hash
-from stategate.journal.store import append, chain, find_run, recorded_step
+from stategate.journal.store import (
+    append,
+    chain,
+    events_of_kind,
+    execution_at,
+    find_run,
+    recorded_step,
+)
 
 __all__ = [
     "VERSION",
@@ -11,6 +18,8 @@ __all__ = [
     "body_hash",
     "chain",
     "entry_hash",
+    "events_of_kind",
+    "execution_at",
     "find_run",
     "recorded_step",
 ]

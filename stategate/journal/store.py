@@ -3,7 +3,7 @@
 import secrets
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import Connection, Row, bindparam, select
 
@@ -12,6 +12,8 @@ from stategate.gate.events import EVENT, Event
 from stategate.journal.entries import VERSION, Entry, Head, body_hash, entry_hash
 from stategate.storage import uuid7
 from stategate.storage.schema import journal, runs
+
+E = TypeVar("E", bound=Event)
 
 _c = journal.c
 _OF_RUN = _c.run_id == bindparam("run")
@@ -66,6 +68,19 @@ def chain(connection: Connection, run_id: str, head: str) -> Iterator[Entry]:
         head = parents.pop(head)
     with connection.execute(_ENTRIES, {"run": run_id}) as rows:
         yield from (_entry(row) for row in rows if row.hash in wanted)
+
+
+def events_of_kind(connection: Connection, run_id: str, kind: type[E]) -> Iterator[E]:
+    """On all of the run's forks."""
+    query = _ENTRIES.where(_c.kind == kind.model_fields["kind"].default)
+    events = [_entry(row).event for row in connection.execute(query, {"run": run_id})]
+    return (each for each in events if isinstance(each, kind))
+
+
+def execution_at(connection: Connection, run_id: str, head: Head) -> str:
+    """The one that wrote this entry."""
+    query = select(_c.step).where(_OF_RUN, _c.seq == head.seq, _c.hash == head.hash)
+    return str(connection.scalar(query, {"run": run_id})).rpartition(":")[0]
 
 
 def find_run(connection: Connection, name: str) -> Row[Any]:

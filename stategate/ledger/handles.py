@@ -11,6 +11,7 @@ from sqlalchemy.exc import DBAPIError, MultipleResultsFound, NoResultFound, Stat
 from stategate.errors import Refusal
 from stategate.ledger.db import Db
 from stategate.ledger.rows import refusal_for
+from stategate.storage.borrowers import TimeLimit, within
 from stategate.storage.lent import Lent
 
 T = TypeVar("T")
@@ -33,7 +34,7 @@ class Handles:
     def of(self, kind: type[Any]) -> Any:
         if kind is Db:
             return self.db
-        self.take_savepoint()
+        self._take_savepoint()
         if kind is Connection:
             return self._connection
         if kind not in self._sessions:
@@ -41,16 +42,23 @@ class Handles:
             self._sessions[kind] = session
         return self._sessions[kind]
 
-    def take_savepoint(self) -> None:
+    def _take_savepoint(self) -> None:
         """A `Db` needs one only if the transaction has to outlive an error."""
         if not self._is_on_loan:
             self._is_on_loan = True
             self._ending.enter_context(self._connection.loan())
 
-    def lend(self, function: Callable[["Handles"], T]) -> T:
+    def lend(
+        self, function: Callable[["Handles"], T], limit: TimeLimit, *, savepoint: bool = False
+    ) -> T:
         """Call a body. What the database says against its data is a `Refusal`."""
+        return within(limit, self._connection, lambda: self._call(function, savepoint))
+
+    def _call(self, function: Callable[["Handles"], T], savepoint: bool) -> T:
         try:
             with self._ending:
+                if savepoint:
+                    self._take_savepoint()
                 return self._flushed(function)
         except NoResultFound:
             raise Refusal("no matching row") from None

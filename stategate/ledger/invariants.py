@@ -9,6 +9,7 @@ from stategate.gate.changes import Change
 from stategate.ledger.db import Db
 from stategate.ledger.handles import Handles, is_handle
 from stategate.ledger.transaction import Transaction
+from stategate.storage.borrowers import TimeLimit
 from stategate.storage.errors import Broken, is_transient
 
 Invariant = Callable[[Any, Sequence[Change]], bool]
@@ -20,7 +21,7 @@ def check_invariants(
     """Raises `Broken` for the first invariant that does not return True."""
     for invariant in invariants:
         try:
-            holds = transaction.read(partial(_ask, invariant, changes))
+            holds = transaction.read(partial(_ask, invariant, changes), TimeLimit(_name(invariant)))
         except Exception as error:
             if is_transient(error):
                 raise
@@ -38,7 +39,11 @@ def _ask(invariant: Invariant, changes: Sequence[Change], handles: Handles) -> o
     return invariant(handles.of(kind if is_handle(kind) else Db), changes)
 
 
+def _name(invariant: Invariant) -> str:
+    return str(getattr(invariant, "__name__", type(invariant).__name__))
+
+
 def _broken(invariant: Invariant) -> Broken:
-    rule = getattr(invariant, "__name__", type(invariant).__name__)
+    rule = _name(invariant)
     summary = (inspect.getdoc(invariant) or "").partition("\n")[0]
     return Broken(rule, summary or f"{rule} does not hold")

@@ -12,11 +12,13 @@ from stategate.gate.changes import Change
 from stategate.ledger.capture import Contention, Shape, Watch, as_declared, change_set
 from stategate.ledger.generated import Generated
 from stategate.ledger.handles import Handles
+from stategate.storage.borrowers import TimeLimit
 from stategate.storage.errors import LOCK_TIMEOUT, Overtaken, sqlstate
 from stategate.storage.lent import Lent
 
 T = TypeVar("T")
 Work = Callable[[Handles], T]
+_USUAL = TimeLimit("a body")
 
 
 class Transaction:
@@ -27,18 +29,24 @@ class Transaction:
         self._generated = Generated(watch.clock, datetime.now(UTC))
         self.shapes: dict[str, Shape] = {}  # of the tables that were written
 
-    def read(self, work: Work[T]) -> T:
+    def read(self, work: Work[T], limit: TimeLimit = _USUAL) -> T:
         """No other transaction can change the rows that it reads until this one ends."""
-        return self._watch.read(lambda: self._lend(Handles(self._connection), work))
+        return self._watch.read(lambda: self._lend(Handles(self._connection), work, limit))
 
     def write(
-        self, work: Work[T], seed: str, *, is_last: bool = False, trial: Sequence[Change] = ()
+        self,
+        work: Work[T],
+        seed: str,
+        limit: TimeLimit = _USUAL,
+        *,
+        is_last: bool = False,
+        trial: Sequence[Change] = (),
     ) -> tuple[T, tuple[Change, ...]]:
         """The result, and every row that changed. `trial` has what the same work did before."""
 
         def attempt() -> tuple[T, list[Change]]:
             handles = Handles(self._connection, seed, writable=True)
-            return self._lend(handles, work), handles.db.changes
+            return self._lend(handles, work, limit), handles.db.changes
 
         (result, notes), found = self._watch.write(attempt, is_last=is_last)
         rows = [as_declared(row, self._tables.get(row.shape.name)) for row in found]
@@ -62,10 +70,9 @@ class Transaction:
         """Call after the last body, and before Stategate's own tables are written."""
         self._watch.confirm()
 
-    def _lend(self, handles: Handles, work: Work[T]) -> T:
-        if self._connection.dialect.name == "postgresql":  # which takes nothing after an error
-            handles.take_savepoint()
-        return handles.lend(work)
+    def _lend(self, handles: Handles, work: Work[T], limit: TimeLimit) -> T:
+        # PostgreSQL takes nothing after an error.
+        return handles.lend(work, limit, savepoint=self._connection.dialect.name == "postgresql")
 
 
 @contextmanager

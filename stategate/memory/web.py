@@ -6,8 +6,9 @@ from typing import Protocol
 
 from pydantic import BaseModel, ValidationError
 
-from stategate.errors import SetupError
+from stategate.errors import SetupError, TryLater
 from stategate.memory.items import Kind, Memory
+from stategate.models.errors import retry_after
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,7 @@ class Tavily:
     def search(self, query: str, limit: int = 5) -> list[WebResult]:
         import http.client
         import json
+        import urllib.error
         import urllib.request
 
         body = json.dumps({"query": query[:400], "max_results": limit}).encode()
@@ -49,10 +51,14 @@ class Tavily:
         try:
             with urllib.request.urlopen(request, timeout=30) as response:
                 results = _Reply.model_validate_json(response.read(5_000_000)).results
+        except urllib.error.HTTPError as error:
+            error.close()
+            failure = f"the web search at {self._url} answered HTTP {error.code}"
+            if error.code in (408, 429) or error.code >= 500:
+                raise TryLater(failure, retry_after=retry_after(error.headers)) from None
+            raise SetupError(f"{failure}. Check TAVILY_API_KEY and the URL.") from None
         except (OSError, http.client.HTTPException) as error:
-            raise SetupError(
-                f"the web search at {self._url} failed: {error}. Check TAVILY_API_KEY and the URL."
-            ) from error
+            raise TryLater(f"the web search at {self._url} failed: {error}") from error
         except ValidationError as error:
             raise SetupError(f"{self._url} did not answer as Tavily does. Check it.") from error
         return [result for result in results if result.url.strip()][:limit]

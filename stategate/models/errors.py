@@ -4,6 +4,7 @@ import json
 import re
 import time
 from collections.abc import Mapping
+from email.message import Message
 from email.utils import parsedate_to_datetime
 
 from stategate.errors import StategateError
@@ -27,7 +28,7 @@ _FIXES = {
 class ModelError(StategateError):
     """A request got no reply.
 
-    `permanent`: the same request will fail again. `retry_after`: the seconds that the server asked
+    `permanent`: it fails until an operator acts. `retry_after`: the seconds that the server asked
     for. `overflow`: the prompt is too long. `maybe_billed`: the model may have done the work.
     """
 
@@ -60,7 +61,7 @@ def http_failure(who: str, status: int, body: str, headers: Mapping[str, str]) -
     return ModelError(
         f"{who} answered HTTP {status}: {_explanation(body)!r}. {fix}".rstrip(),
         permanent=overflow or broke or not passing,
-        retry_after=_retry_after(headers),
+        retry_after=retry_after(headers),
         overflow=overflow,
         maybe_billed=status in (504, 524),  # A gateway gave up; the model may have gone on.
     )
@@ -75,7 +76,8 @@ def _explanation(body: str) -> str:
     return " ".join(str(body)[:400].split())
 
 
-def _retry_after(headers: Mapping[str, str]) -> float | None:
+def retry_after(headers: Mapping[str, str] | Message) -> float | None:
+    """The seconds that an HTTP reply asks to wait."""
     for name, per_second in (("retry-after-ms", 1000), ("retry-after", 1)):
         seconds = _seconds(headers.get(name, "")) / per_second
         if seconds > 0:

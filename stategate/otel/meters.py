@@ -1,7 +1,7 @@
 """What each event counts for. Only names from the agent's code are attributes, so they stay few."""
 
 from collections.abc import Iterator, Mapping
-from functools import lru_cache
+from functools import lru_cache, partial
 
 from opentelemetry.metrics import CallbackOptions, Histogram, MeterProvider, Observation
 from sqlalchemy import Connection, func, select
@@ -11,6 +11,7 @@ from stategate.gate.run import Run
 from stategate.otel import hosts
 from stategate.otel import names as n
 from stategate.otel.spans import known_tool, model_call
+from stategate.storage import DatabaseUnavailable
 from stategate.storage.schema import runs
 
 _TOKENS = [4**power for power in range(14)]
@@ -37,7 +38,13 @@ class Meters:
         self._run_cost = histogram(n.RUN_COST, "{USD}", _DOLLARS)
         self._run_tokens = histogram(n.RUN_TOKENS, "{token}", _TOKENS)
         self._run_value = histogram(n.RUN_VALUE, "", _VALUES)
-        meter.create_observable_gauge(n.RUNS_FROZEN, [_frozen], "{run}")
+        self._failures = meter.create_counter(n.STEP_FAILURES, "{attempt}")
+        listed = {n.RUNS_FROZEN: "resume", n.RUNS_STALLED: "stalled", n.RUNS_INCOMPLETE: "close"}
+        for name, waits_for in listed.items():
+            meter.create_observable_gauge(name, [partial(_listed, waits_for)], "{run}")
+
+    def count_failure(self, agent: str, step: str, error: str) -> None:
+        self._failures.add(1, {n.AGENT: agent, n.STEP: step, n.ERROR: error})
 
     def count(self, run: Run, event: e.Event, waits: Mapping[str, float]) -> None:
         agent = {n.AGENT: run.started.agent}
@@ -67,13 +74,16 @@ def meters_of(provider: MeterProvider) -> Meters:
     return Meters(provider)
 
 
-def _frozen(_: CallbackOptions) -> Iterator[Observation]:
+def _listed(waits_for: str, _: CallbackOptions) -> Iterator[Observation]:
     """From the database, since a run freezes on one worker and thaws on another."""
 
     def by_agent(connection: Connection) -> dict[str, int]:
-        query = select(runs.c.agent, func.count()).where(runs.c.waits_for == "resume")
+        query = select(runs.c.agent, func.count()).where(runs.c.waits_for == waits_for)
         return {row[0]: row[1] for row in connection.execute(query.group_by(runs.c.agent))}
 
     for host in list(hosts):
-        counts = host.database.read(by_agent)
+        try:
+            counts = host.database.read(by_agent)
+        except DatabaseUnavailable:  # which the failures' counter shows
+            continue
         yield from (Observation(counts.get(each, 0), {n.AGENT: each}) for each in host.agents)

@@ -11,13 +11,15 @@ from stategate.gate import needs, signals
 from stategate.gate.advance import Next, advance, escalate
 from stategate.gate.budgets import Budget
 from stategate.gate.changes import Json
-from stategate.gate.decide import decide_edit
+from stategate.gate.edits import Edit, editable
+from stategate.gate.effects import result_fields
 from stategate.gate.fold import after, begin
 from stategate.gate.graph import Chat
 from stategate.gate.parsing import validate
 from stategate.gate.people import Sender, hear, request
 from stategate.gate.promises import broken_promises
 from stategate.gate.rules import Rules
+from stategate.gate.run import Outgoing
 from stategate.gate.values import UserWords, fields_marked, leaves
 from stategate.gate.way import as_then
 from stategate.proof.decisions import Theory
@@ -68,6 +70,7 @@ class _Driver:
         times = [scope.leaves[scope.now.formula.get_id()] for scope in timed]
         self.example = Example(world.claims, dict.fromkeys(records), times)
         self.results: dict[int, Record | None] = {}  # by the identity of the event that allowed it
+        self.sent: dict[str, Record | None] = {}  # the results of the last commit's effects
         started = e.Started(
             run_id="proof",
             workflow_id="proof",
@@ -111,7 +114,11 @@ class _Driver:
                 self._transact(need)
             case needs.Wait("approve") if isinstance(head, str):
                 self._answer(head, need)
-            case needs.Wait() | needs.Finish() | needs.Deliver() | needs.Compensate():
+            case needs.Deliver():
+                self._deliver(need.effect)
+            case needs.Unwind():
+                self._record(e.Unwinding(cause=need.effect.key))
+            case needs.Wait() | needs.Finish() | needs.Compensate():
                 raise _Astray
             case _:
                 self._record(need)
@@ -195,11 +202,25 @@ class _Driver:
             name = soft[0].name
             self._record(escalate(self.rules, self.run, name, f"the limit {name} is reached"))
         elif move == "commit":
+            run, ordinal = self.run, self.run.commits + 1
+            sent = (each.first for each in run.staged if each.call.tool_kind == "effect")
+            self.sent = {f"{ordinal}:{n}": self.results[id(x)] for n, x in enumerate(sent, 1)}
+            keyed = zip(self.sent, run.staged_effects, strict=True)
+            effects = tuple({"key": key, **each} for key, each in keyed)
             self._record(
-                e.Committed(ordinal=self.run.commits + 1, digest=self.run.digest, changes=())
+                e.Committed(ordinal=ordinal, digest=run.digest, changes=(), effects=effects)
             )
         else:
             raise _Astray
+
+    def _deliver(self, effect: Outgoing) -> None:
+        if self.plan and self.plan[0] == "fail":
+            self.plan.popleft()
+            return self._record(e.Delivered(effect=effect.key, status="failed"))
+        tool, result, fields = self.rules.tools[effect.tool], self.sent[effect.key], {}
+        if result and tool.result:
+            fields = result_fields(tool, validate(tool.result, self._valid(result)))
+        self._record(e.Delivered(effect=effect.key, status="delivered", **fields))
 
     def _answer(self, move: str, wait: needs.Wait) -> None:
         self.plan.popleft()
@@ -223,14 +244,16 @@ class _Driver:
             self._record(event)
 
     def _edit(self, asked: e.Requested) -> None:
-        last, (_, edits) = self.run.last, self._call()
-        self._hear(
-            signals.Revise(by="person 1", request=asked.id, arguments=edits, note="edit"), asked
-        )
-        if last is None or not edits:
+        _, edits = self._call()
+        if not (edits and (places := editable(self.rules, self.run))):
             raise _Astray
+        edit = Edit.of(self.rules, self.run, places[-1], edits, {})
+        self._hear(
+            signals.Revise(by="person 1", request=asked.id, arguments=edits, call=len(places)),
+            asked,
+        )
         self._wait_for_step()
-        while isinstance(verdict := decide_edit(self.rules, self.run, last, edits, {}), needs.Look):
+        while isinstance(verdict := edit.decide(self.rules, self.run), needs.Look):
             self._look(verdict)
         self._record(verdict)
 

@@ -12,7 +12,7 @@ import z3  # type: ignore[import-untyped]
 from stategate.gate.graph import Approval
 from stategate.gate.guards import Guard, Parameter
 from stategate.gate.rules import Edge, Rules, fact_of
-from stategate.gate.tools import Fact, Signature, signature_of
+from stategate.gate.tools import Fact, Signature, is_staged_tool, signature_of
 from stategate.gate.values import Trusted, UserWords
 from stategate.proof.operators import equal, order
 from stategate.proof.solver import Claim, Solver
@@ -59,7 +59,7 @@ class Theory:
         }
         self.may_doubt = any(each.may_ask for each in rules.signatures)
         self.readable = frozenset(n for n in self._results("read") if not rules.facts[n].read_once)
-        self.restaged = self._results("write")
+        self.restaged, self.delivered = self._results("write"), self._results("effect")
 
     def _results(self, kind: str) -> frozenset[str]:
         facts = (fact_of(each) for each in self.rules.signatures if each.kind == kind)
@@ -129,6 +129,8 @@ class Decision:
         if not (tool and call):
             return
         for name, bound in tool.bound.items():
+            if is_staged_tool(bound.fact) or bound.fact.__name__ in self.theory.delivered:
+                continue  # nothing is claimed of a staged call's argument, or of a result to come
             fact = self.facts[bound.fact.__name__]
             yield self.theory.known(fact)
             if bound.fact.ttl is not None:  # type: ignore[attr-defined]

@@ -8,7 +8,7 @@ import z3  # type: ignore[import-untyped]
 
 from stategate.gate.graph import Chat
 from stategate.gate.guards import Predicate
-from stategate.gate.rules import Edge, Node
+from stategate.gate.rules import Edge, Node, is_between
 from stategate.proof.decisions import Decision, Theory
 from stategate.proof.examples import Example, NoExample
 from stategate.proof.paths import Paths
@@ -32,11 +32,13 @@ class Survey:
 
     def faults(self) -> Iterator[Fault]:
         nodes = self.rules.nodes
-        ending = {n for n, node in nodes.items() if node.state.final or type(node.state) is Chat}
+        ending = {n for n, node in nodes.items() if node.state.ends or type(node.state) is Chat}
         while more := {edge.source for edge in self.taken if edge.target in ending} - ending:
             ending |= more
         for name, node in nodes.items():
             place = f"{node.state.place}: {name}"
+            if name not in self.known and is_between(name):
+                continue  # its transition is reported
             if name not in self.known:
                 yield Fault(
                     "unreachable", f"{place} cannot be reached: the guards never let a run in"

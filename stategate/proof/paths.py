@@ -12,7 +12,7 @@ from datetime import timedelta
 from stategate.gate.graph import Approval, Commit, Confirmation
 from stategate.gate.guards import Guard
 from stategate.gate.promises import covers
-from stategate.gate.rules import ESCALATE, Edge, fact_of
+from stategate.gate.rules import ESCALATE, FAIL, Edge, fact_of
 from stategate.gate.tools import Signature
 from stategate.proof import rechecks
 from stategate.proof.decisions import By, Decision, Theory
@@ -102,7 +102,9 @@ class Paths:
 
     def _done(self, world: World, decision: Decision) -> World:
         tool, result, readable = decision.edge.tool, None, world.readable
-        if tool and (fact := fact_of(tool)):
+        if tool and tool.result and tool.kind == "effect":  # known only after the commit
+            result = decision.scope.record("result", tool.result) if self.is_exact else None
+        elif tool and (fact := fact_of(tool)):
             world = self._learn(world, tool, fact.__name__, decision)
             result = world.facts[fact.__name__]
         if self.is_exact:
@@ -162,7 +164,7 @@ class Paths:
         is_asked = isinstance(source.state, Approval)
         if unstopped := self._assuming(world, [] if is_asked else sure):
             for each in (unstopped, *(self._changed(unstopped) if self.is_exact else ())):
-                yield self._commit(each, edge)
+                yield from self._commit(each, edge)
         limited = [limit.tool for limit in target.state.limits if not limit.hard]
         may_ask = self.people and (limited or self.theory.may_doubt)
         if may_ask and (escalate := source.edge(ESCALATE)):
@@ -180,14 +182,34 @@ class Paths:
         scopes = [decision.call.scope] if decision.call else []
         return self.solver.claim(decision.is_sure, scopes)
 
-    def _commit(self, world: World, edge: Edge) -> World:
+    def _commit(self, world: World, edge: Edge) -> Iterator[World]:
         source = self.rules.nodes[edge.source].state
         by_user = isinstance(source, Confirmation)
         is_excused = isinstance(source, Approval) and self.monitor.excuses(by_user=by_user)
         is_broken = world.suspect and world.suspect.is_bad and not is_excused
         mark = Final.BROKEN if is_broken else self.monitor.happened(world.mark, None)
+        sent = [s for s in world.way if (tool := s.decision.edge.tool) and tool.kind == "effect"]
         world = self._cleared(self._noted(world, "commit"), mark, is_committed=True)
-        return world if isinstance(mark, Final) else self._enter(world, edge.target)
+        if isinstance(mark, Final):
+            yield world
+            return
+        world = self._enter(world, edge.target)
+        yield self._delivered(world, sent)
+        fail = self.rules.nodes[edge.target].edge(FAIL)
+        may_fail = sent if self.is_exact else any(t.kind == "effect" for t in self.rules.signatures)
+        if fail and fail.by == "gate" and may_fail and not isinstance(world.mark, Final):
+            self.taken.add(fail)
+            yield self._enter(self._noted(self._delivered(world, []), "fail"), fail.target)
+
+    def _delivered(self, world: World, sent: list[Step]) -> World:
+        """On a loose path, any effect's result may be new, or gone, or as it was."""
+        claims, facts = world.claims, dict(world.facts)
+        for name in () if self.is_exact else self.theory.delivered:
+            claims = _without(claims, facts[name].scope)
+        for result in filter(None, (each.result for each in sent)):
+            facts[result.model.__name__] = result
+            claims |= {self.theory.known(result)}
+        return replace(world, claims=claims, facts=facts)
 
     def _enter(self, world: World, state: str) -> World:
         world = self.lasting.entered(world, state) if self.lasting else world

@@ -36,7 +36,7 @@ def unstaged(way: Way) -> Way:
 
 def _is_due(way: Way, place: int) -> bool:
     edge = way[place].decision.edge
-    follows_a_result = any(each.is_staged and each.result for each in way[:place])
+    follows_a_result = any(each.result and _kind(each) == "write" for each in way[:place])
     if way[place].is_staged or (edge.tool and edge.tool.kind == "answer" and follows_a_result):
         return True
     later = [each.decision.edge for each in way[place + 1 :]]
@@ -85,6 +85,10 @@ def checks_again(
             if step.result:
                 result = results[step.result] = scope.record("result", step.result.model)
         yield step, replace(step, decision=again, result=result)
+
+
+def _kind(step: Step) -> str | None:
+    return step.decision.edge.tool.kind if step.decision.edge.tool else None
 
 
 def _facts_of(guards: Sequence[Guard]) -> set[str]:

@@ -105,7 +105,7 @@ def _live_scopes(paths: Paths) -> dict[tuple[str, bool], set[Scope]]:
             again |= read_on(edge)
 
     def carried(edge: Edge) -> set[Scope]:
-        fact = edge.tool and fact_of(edge.tool)
+        fact = fact_of(edge.tool) if edge.tool and edge.tool.kind != "effect" else None
         return live[edge.target] - {latest[fact.__name__].scope} if fact else live[edge.target]
 
     while not all(carried(edge) <= live[edge.source] for edge in rules.edges):

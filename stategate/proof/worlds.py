@@ -10,7 +10,9 @@ from stategate.proof.decisions import Decision
 from stategate.proof.solver import Claim, Claims
 from stategate.proof.symbols import Record, Scope
 
-Move = Literal["approve", "reject", "expire", "revise", "edit", "escalate", "recheck", "commit"]
+Move = Literal[
+    "approve", "reject", "expire", "revise", "edit", "escalate", "recheck", "commit", "fail"
+]
 
 
 @dataclass(frozen=True)

@@ -67,7 +67,9 @@ class ReadBodies:
         given = json.loads(arguments)
         try:
             call = tool.tool.model_validate(given)
-            fact = Handles(self._connection).lend(lambda h: body.function(call, *map(h.of, kinds)))
+            fact = Handles(self._connection).lend(
+                lambda h: body.function(call, *map(h.of, kinds)), body.limit
+            )
         except Refusal as refusal:
             self._connection.rollback()  # PostgreSQL takes nothing more after a failed query
             return Looked(tool=tool.name, arguments=given, refusal=clip(str(refusal), 500))

@@ -8,8 +8,8 @@ from functools import cache
 from typing import Literal
 
 from stategate.errors import InputError
+from stategate.gate.bindings import Missing, bound_arguments
 from stategate.gate.changes import Json
-from stategate.gate.checks import Missing, bound_arguments
 from stategate.gate.decide import Decision
 from stategate.gate.events import Allowed, Denied, Looked
 from stategate.gate.masking import masked

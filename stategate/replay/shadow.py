@@ -17,7 +17,7 @@ from stategate.gate.graph import Approval, Confirmation
 from stategate.gate.needs import Look
 from stategate.gate.parsing import clip, load_arguments, validate
 from stategate.gate.rules import fact_of
-from stategate.gate.run import Known, Run
+from stategate.gate.run import Known, Passed, Run
 from stategate.gate.tools import Signature
 from stategate.gate.values import UserWords, fields_marked, marks
 from stategate.replay.evidence import Evidence, Reader, Ruling, Verdict, rule_of, stopped
@@ -115,6 +115,7 @@ class _Walk:
         if has_run:
             self.value += decision.value
             self._learn(self.rules.tools[call.tool], decision, call.result)
+            self._stage(decision)
         if decision.moves and (has_run or decision.tool_kind != "read"):
             self._move(decision.event)
             ruling = self._go_on(ruling)
@@ -228,8 +229,18 @@ class _Walk:
             else:
                 self.run.facts.pop(step.fact or "", None)
                 self._know(tool, step, looked.result if looked else None)
+            self._stage(step)
         self._move(step.event)
         return None
+
+    def _stage(self, call: Allowed) -> None:
+        """Later calls may be bound to its arguments, or to a result that no transcript has."""
+        run = self.run
+        if call.tool_kind in ("write", "effect"):
+            is_awaited = call.by == "code" or call.tool_kind == "write"
+            call = call if is_awaited else call.model_copy(update={"fact": None})
+            others = (each for each in run.way if each.call.tool != call.tool)
+            run.way = (*others, Passed(call, call, run.facts, (), (), run.now, 0))
 
 
 def _opening(shadow: Shadow, transcript: Transcript) -> Run:

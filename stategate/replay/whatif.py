@@ -10,12 +10,18 @@ from sqlalchemy import Connection, select
 from stategate import journal
 from stategate.engine.agent import Agent
 from stategate.gate import events as e
-from stategate.gate.decide import Decision, decide, decide_again, decide_code_step, decide_edit
+from stategate.gate.decide import (
+    Decision,
+    decide,
+    decide_again,
+    decide_code_step,
+    decide_for_person,
+)
 from stategate.gate.faults import rules_of
 from stategate.gate.fold import after, begin
 from stategate.gate.graph import Approval, Confirmation
 from stategate.gate.masking import masked
-from stategate.gate.rules import Rules
+from stategate.gate.rules import Rules, is_between
 from stategate.gate.run import Run
 from stategate.gate.wording import call_in_words
 from stategate.replay.evidence import Evidence, Ruling, Verdict, rule_of, stopped
@@ -86,8 +92,15 @@ def _recorded(
     following = list(takewhile(lambda each: not isinstance(each, e.Allowed | e.Denied), events))
     moved = next((each for each in following if isinstance(each, e.Moved)), None)
     target = moved.target if moved and moved.event == event.event else None
+    if target and is_between(target):
+        events = (each.event for each in later if getattr(each.event, "by", None) != "recheck")
+        following = list(takewhile(_is_within_a_transition, events))
     is_asked = any(isinstance(each, e.Requested) and not each.confirmation for each in following)
     return "ask" if event.doubts or (target and is_asked) else "allow", target
+
+
+def _is_within_a_transition(event: e.Event | None) -> bool:
+    return not isinstance(event, e.Allowed | e.Denied) or is_between(event.state)
 
 
 def _changed(
@@ -123,10 +136,14 @@ def _decide(rules: Rules, run: Run, event: e.Allowed | e.Denied) -> Decision:
         return decide_code_step(rules, run)
     if event.by == "recheck":
         return decide_again(rules, run)
-    if event.by == "person" and run.last and run.last.tool in rules.tools:
-        free = rules.tools[str(run.last.tool)].free
+    if event.by == "person" and event.state in rules.nodes:
+        if not (edges := rules.nodes[event.state].offers.get(str(event.tool))):
+            return decide_code_step(rules, run, event.state, by="person")
+        free = rules.tools[str(event.tool)].free
         edits = {name: value for name, value in (event.arguments or {}).items() if name in free}
-        return decide_edit(rules, run, run.last, edits, {})
+        return decide_for_person(
+            rules, run, edges, edits, {}, edited=tuple(edits), fresh=bool(run.looked)
+        )
     unasked = e.Proposal(id="", tool=str(event.tool), arguments="{}")
     return decide(rules, run, run.queue[0] if run.queue else unasked)
 
@@ -148,5 +165,7 @@ def _by_review(
 
 
 def _is_review(rules: Rules, name: str) -> bool:
+    while is_between(name):
+        name = rules.nodes[name].code[0].target
     state = rules.nodes[name].state
     return isinstance(state, Approval) and not isinstance(state, Confirmation)

@@ -2,24 +2,25 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from datetime import timedelta
+from contextlib import suppress
+from datetime import UTC, timedelta
 from typing import Any, cast, get_args
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
+from stategate.engine import stalls
 from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Order, Progress, Task
 from stategate.engine.steps import sprint, take
-from stategate.engine.telemetry import log
-from stategate.errors import StategateError
+from stategate.engine.telemetry import report_failure
 from stategate.gate.changes import Json
-from stategate.gate.parsing import clip
-from stategate.models import ModelError
-from stategate.runtime.scheduling import HEARTBEAT, NEVER_GIVE_UP, activity_name
-from stategate.storage import DatabaseUnavailable
+from stategate.runtime.scheduling import HEARTBEAT, activity_name
 
 Taker = Callable[[Deployment, Order], Awaitable[Progress]]
+
+# Cut short, these would leave it unknown what was done. Their bodies' timeouts bound them.
+_SEEN_THROUGH = ("commit", "deliver", "compensate", "express")
 
 
 def activities_of(
@@ -30,7 +31,8 @@ def activities_of(
     def define(name: str, taker: Taker) -> Callable[..., Any]:
         @activity.defn(name=activity_name(name))
         async def step(order: Json) -> Json:
-            made = dict(await _take(taker, deployment, cast(Order, order)))
+            work = _take(taker, deployment, cast(Order, order))
+            made = dict(await (_seen_through(work) if name in _SEEN_THROUGH else work))
             # In a result, replay sees the same answer on every worker.
             return made | {"indexed": True} if order["do"] == "start" and is_indexed() else made
 
@@ -39,15 +41,37 @@ def activities_of(
     return [*(define(task, take) for task in get_args(Task)), define("express", sprint)]
 
 
+async def _seen_through(work: Awaitable[Progress]) -> Progress:
+    task = asyncio.ensure_future(work)
+    while not task.done():
+        with suppress(asyncio.CancelledError):
+            await asyncio.wait([task])
+    return task.result()
+
+
 async def _take(taker: Taker, deployment: Deployment, order: Order) -> Progress:
     pulse = None if activity.info().is_local else asyncio.create_task(_heartbeat())
     try:
+        if place := order.get("payload", {}).get("place"):
+            order["sent"] = await _time_of_signal(*place) or order["sent"]
         return await taker(deployment, order)
     except Exception as error:
-        raise _failure(order, error) from None
+        raise _failure(deployment, order, error) from None
     finally:
         if pulse:
             pulse.cancel()
+
+
+async def _time_of_signal(execution: str, number: int) -> str | None:
+    """A workflow knows only when a worker handed it a signal, which may be much later."""
+    handle = activity.client().get_workflow_handle(
+        str(activity.info().workflow_id), run_id=execution
+    )
+    async for event in handle.fetch_history_events():
+        number -= event.HasField("workflow_execution_signaled_event_attributes")
+        if not number:
+            return event.event_time.ToDatetime(UTC).isoformat()
+    return None
 
 
 async def _heartbeat() -> None:
@@ -56,26 +80,20 @@ async def _heartbeat() -> None:
         activity.heartbeat()
 
 
-def _failure(order: Order, error: Exception) -> ApplicationError:
-    is_ours = isinstance(error, StategateError)
-    message = clip(str(error) if is_ours else f"{type(error).__name__}: {error}", 1000)
-    permanent, delay = is_ours and not isinstance(error, DatabaseUnavailable), None
-    if isinstance(error, ModelError):
-        permanent = error.permanent
-        delay = timedelta(seconds=error.retry_after) if error.retry_after else None
-    info = activity.info()
-    log.warning(
-        "step failed",
-        workflow=info.workflow_id,
-        step=order["do"],
-        attempt=info.attempt,
-        error=message,
-        exc_info=None if is_ours else error,
+def _failure(deployment: Deployment, order: Order, error: Exception) -> ApplicationError:
+    """Temporal repeats a stalled step by itself. The workflow hears only of a new kind of cause."""
+    info, stall = activity.info(), stalls.stall_of(deployment, order, error)
+    report_failure(order, str(info.workflow_id), info.attempt, stall, error)
+    is_known = "stalled" in order and (
+        order["stalled"]["kind"] == stall["kind"] or "quiet" in order
     )
+    pause = stalls.pause_after(deployment, order, error, info.attempt + ("stalled" in order))
+    is_permanent = stalls.is_permanent(deployment, order, error)
     return ApplicationError(
-        message,
+        stall["cause"],
+        *(() if is_permanent else ({"stalled": stall, "pause": pause},)),
         type=type(error).__name__,
-        non_retryable=permanent and order["do"] not in NEVER_GIVE_UP,
-        next_retry_delay=delay,
+        non_retryable=is_permanent or not is_known,
+        next_retry_delay=timedelta(seconds=pause),
         category=ApplicationErrorCategory.BENIGN,  # logged above, so the SDK need not
     )

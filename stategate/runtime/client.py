@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import AsyncIterator, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal
 from typing import Any, Self
@@ -23,7 +23,7 @@ from stategate.gate.changes import Json
 from stategate.gate.signals import Signed, Verdict, read_signal
 from stategate.gate.tools import Fact
 from stategate.runtime.connection import task_queue
-from stategate.runtime.reports import Result, Status
+from stategate.runtime.reports import Result, Stalled, Status
 from stategate.runtime.scheduling import PATIENCE
 
 
@@ -72,10 +72,13 @@ class RunHandle:
             else:
                 await asyncio.sleep(every)
 
-    async def until_waiting(self) -> Status:
-        """The status once the run waits for a person, or has ended."""
+    async def until_waiting(self, on_stall: Callable[[Stalled], object] | None = None) -> Status:
+        """The status once the run waits for a person, or has ended. `on_stall` hears each cause."""
+        told = None
         while not ((status := await self.status()).is_waiting or status.is_over):
-            await asyncio.sleep(0.05)
+            if status.stalled and status.stalled != told and on_stall:
+                on_stall(told := status.stalled)
+            await asyncio.sleep(0.5 if status.stalled else 0.05)
         return status
 
     async def result(self) -> Result:
@@ -94,9 +97,16 @@ class RunHandle:
         return await self._send("reject", by=by, request=request, note=note)
 
     async def revise(
-        self, request: str | None, *, by: str, note: str = "", arguments: Json | None = None
+        self,
+        request: str | None,
+        *,
+        by: str,
+        note: str = "",
+        arguments: Json | None = None,
+        call: int | None = None,
     ) -> Status:
-        return await self._send("revise", by=by, request=request, note=note, arguments=arguments)
+        edit = {"arguments": arguments, "call": call}
+        return await self._send("revise", by=by, request=request, note=note, **edit)
 
     async def resume(
         self,
@@ -112,8 +122,12 @@ class RunHandle:
         more = {"hops": hops, "tokens": tokens, "cost": cost, "value": value}
         return await self._send("resume", by=by, freeze=freeze, **more)
 
-    async def reconcile(self, effect: str, *, by: str, delivered: bool) -> Status:
-        return await self._send("reconcile", by=by, effect=effect, delivered=delivered)
+    async def reconcile(
+        self, effect: str, *, by: str, delivered: bool, result: Json | None = None
+    ) -> Status:
+        return await self._send(
+            "reconcile", by=by, effect=effect, delivered=delivered, result=result
+        )
 
     async def say(self, text: str) -> Status:
         return await self._send("say", text=text)

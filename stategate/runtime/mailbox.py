@@ -3,6 +3,7 @@
 from collections import deque
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
 from temporalio.common import RawValue
 
@@ -20,6 +21,8 @@ MAX_IGNORED = 20
 class Letter:
     signal: str
     body: str
+    sent: str = ""  # when the workflow got it
+    place: list[Any] | None = None  # of a signal: its execution, and its number in that history
     is_answered: bool = False
     refusal: str | None = None
 
@@ -72,7 +75,7 @@ class Mailbox:
                 self.close(letter, problem)
 
     def carry(self) -> Json:
-        queue = [[letter.signal, letter.body] for letter in self.queue]
+        queue = [[each.signal, each.body, each.sent, each.place] for each in self.queue]
         return {"queue": queue, "ignored": list(self.ignored), "count": self.ignored_count}
 
     def restore(self, carried: Json) -> None:

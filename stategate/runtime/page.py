@@ -39,10 +39,17 @@ def code(value: object, length: int = 300) -> str:
 
 
 def _lines(workflow_id: str, status: Json, result: Json | None) -> Iterator[str]:
-    spent, limits = status["spent"], status["limits"]
-    yield f"### {code(status['state'])}\n"
+    yield f"### {code(status['state'] or 'starting')}\n"
     if result:
         yield f"**{result['outcome']}**: {code(result['reason'], 600)}\n"
+    if result and result["outcome"] == "incomplete":
+        yield "It is listed by `stategate pending` until a person runs `stategate close`.\n"
+    if stalled := status.get("stalled"):
+        yield f"#### Stalled since {stalled['since'][:19]} UTC\n"
+        yield f"{code(stalled['cause'], 600)}\n\nIt keeps trying, and goes on by itself.\n"
+    if not status["state"]:
+        return
+    spent, limits = status["spent"], status["limits"]
     yield f"**Path:** {' → '.join(map(code, status['path'][-12:]))}\n"
     budgets = (f"{n} {spent[n]}" + ("" if of is None else f" of {of}") for n, of in limits.items())
     yield f"**Spent:** {' · '.join(budgets)} · strikes {spent['strikes']}\n"
@@ -53,7 +60,8 @@ def _lines(workflow_id: str, status: Json, result: Json | None) -> Iterator[str]
     if freeze := status["freeze"]:
         yield f"#### Frozen\n\n{code(freeze['reason'])}\n"
     for effect in status["effects"]:
-        yield f"**Effect** {code(effect['tool'])}: {effect['status']}\n"
+        label = "Undo of" if "undoes" in effect else "Effect"
+        yield f"**{label}** {code(effect['tool'])}: {effect['status']}\n"
     if not result:
         yield from _commands(workflow_id, status)
     if status["denials"]:

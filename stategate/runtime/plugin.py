@@ -3,6 +3,7 @@
 from collections.abc import Awaitable, Callable, Iterable
 from contextlib import AsyncExitStack
 from dataclasses import replace
+from datetime import timedelta
 from typing import Any
 
 from temporalio.client import Client
@@ -14,10 +15,11 @@ from stategate.engine.agent import Agent
 from stategate.engine.deployment import Deployment
 from stategate.engine.planning import model_queue, tool_queue
 from stategate.otel.hosting import hosting
-from stategate.runtime import visibility
+from stategate.runtime import colleagues, visibility
 from stategate.runtime.activities import activities_of
 from stategate.runtime.heartbeats import ThreadSafeHeartbeats
-from stategate.runtime.workflow_types import workflow_type
+from stategate.runtime.sweeper import sweeping
+from stategate.runtime.workflow_types import Rescue, workflow_type
 
 
 class StategatePlugin(SimplePlugin):
@@ -30,8 +32,8 @@ class StategatePlugin(SimplePlugin):
         types = [workflow_type(a.name, express=a.express) for a in self._deployment.agents.values()]
         super().__init__(
             "stategate",
-            activities=self._steps,
-            workflows=types,
+            activities=[*self._steps, colleagues.answering(self._deployment)],
+            workflows=[*types, Rescue, colleagues.SameDatabase],
             workflow_runner=_let_through,
             interceptors=[ThreadSafeHeartbeats()],
         )
@@ -47,12 +49,14 @@ class StategatePlugin(SimplePlugin):
             await next(worker)
 
     async def _prepare(self, worker: Worker, stack: AsyncExitStack) -> None:
-        agents = self._deployment.agents
+        agents, queue = self._deployment.agents, worker.task_queue
+        await colleagues.require_same_database(worker.client, self._deployment, queue)
         await stack.enter_async_context(hosting(self._deployment.database, agents))
         lifespans = (each for agent in agents.values() for each in agent.tools.lifespans)
         for lifespan in dict.fromkeys(lifespans):
             await stack.enter_async_context(lifespan())
         self._is_indexed = await visibility.register(worker.client)
+        await stack.enter_async_context(sweeping(worker.client, self._deployment, queue))
         config = worker.client.config(active_config=True)
         config["plugins"] = []  # they have had their say, and this one must not start itself again
         for suffix, per_second in self._rate_limits().items():
@@ -63,6 +67,7 @@ class StategatePlugin(SimplePlugin):
                 activities=self._steps,
                 interceptors=[ThreadSafeHeartbeats()],
                 max_task_queue_activities_per_second=per_second,
+                graceful_shutdown_timeout=timedelta(seconds=self._deployment.timing.grace),
             )
             await stack.enter_async_context(limited)
 

@@ -42,6 +42,11 @@ class EffectReport(Report):
     detail: str
 
 
+class Stalled(Report):
+    cause: str
+    since: datetime
+
+
 class Denial(Report):
     tool: str | None
     rule: str
@@ -72,6 +77,8 @@ class Status(Report):
     frozen: bool
     freeze: Freeze | None = None
     pending: Pending | None
+    stalled: Stalled | None = None
+    offered: list[str] = []
     effects: list[EffectReport] = []
     denials: list[Denial] = []
     ignored_signals: list[IgnoredSignal]

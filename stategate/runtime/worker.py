@@ -28,7 +28,7 @@ def agent_worker(
         "max_concurrent_activities": SLOTS,
         "max_concurrent_local_activities": SLOTS,
         "max_concurrent_workflow_tasks": SLOTS,
-        "graceful_shutdown_timeout": timedelta(seconds=5),
+        "graceful_shutdown_timeout": timedelta(seconds=deployment.timing.grace),
     }
     return Worker(
         client,

@@ -7,26 +7,29 @@ or guard can be deployed while runs wait.
 
 import asyncio
 import json
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
+from itertools import count
 from typing import Any, cast
 
 from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, FailureError
 
-from stategate.engine.protocol import Child, Next, Order, Progress, Task
+from stategate.engine.protocol import Child, Next, Order, Progress, Stall, Task
 from stategate.errors import InputError
 from stategate.gate.changes import Json
 from stategate.gate.parsing import MAX_INPUT_BYTES
 from stategate.runtime import visibility
 from stategate.runtime.mailbox import Letter, Mailbox, json_text
 from stategate.runtime.page import page
-from stategate.runtime.scheduling import NEVER_GIVE_UP, schedule
+from stategate.runtime.scheduling import schedule, stall_in
 
 CONTINUED = "stategate.continued.1"
 OPTIONS_MEMO = "stategate"
+_OWED = ("deliver", "compensate")  # once a run has committed, however it ends
+_MOST_CAUSES = 10  # of one stall that the history records
 
 
 class AgentWorkflow:
@@ -44,17 +47,21 @@ class AgentWorkflow:
         self._mailbox = Mailbox()
         self._ending: Json | None = None  # once the run is cancelled, or a step has failed for good
         self._thinking: asyncio.Task[Any] | None = None  # what cancellation may interrupt
+        self._stall: tuple[Stall, float] | None = None  # of the next step, and the pause before it
+        self._signals = 0
 
     @workflow.query(description="The state, the budgets and what waits for a person")
     def status(self) -> Json:
         ignored = list(self._mailbox.ignored)
         shown = {"ignored_signals": ignored, "ignored_count": self._mailbox.ignored_count}
-        return self._status | shown | {"doing": self._next["do"]}
+        stalled = self._stall and {name: self._stall[0][name] for name in ("cause", "since")}
+        return self._status | shown | {"doing": self._next["do"], "stalled": stalled}
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, payloads: Sequence[RawValue]) -> None:
+        self._signals += 1
         with suppress(InputError):
-            self._receive(name, payloads)
+            self._receive(name, payloads).place = [workflow.info().run_id, self._signals]
 
     @workflow.update(dynamic=True)
     async def update(self, name: str, payloads: Sequence[RawValue]) -> Json:
@@ -75,6 +82,7 @@ class AgentWorkflow:
             self._mailbox.ignore(name, str(error))
             self._show()
             raise
+        letter.sent = workflow.now().isoformat()
         self._mailbox.queue.append(letter)
         return letter
 
@@ -127,10 +135,13 @@ class AgentWorkflow:
         if options := workflow.memo_value(OPTIONS_MEMO, None):
             payload["options"] = options
         await self._order("start", self._next, payload)
+        if not self._head:  # it was cancelled while it could not start
+            self._result = self._ending
 
     async def _take_turn(self) -> None:
         task = self._next["do"]
-        if self._ending and task not in ("deliver", "compensate"):
+        if self._ending and task not in _OWED:
+            self._stall = None
             await self._order(
                 "end", {"do": "end", "summary": self._ending["outcome"]}, self._ending
             )
@@ -174,50 +185,91 @@ class AgentWorkflow:
         if queue and not self._ending:
             letter = queue.popleft()
             how: Next = {"do": "answer", "summary": letter.signal}
-            await self._order("answer", how, {"signal": letter.signal, "body": letter.body}, letter)
+            payload: Json = {"signal": letter.signal, "body": letter.body}
+            if until and datetime.fromisoformat(until) <= workflow.now() and letter.place:
+                payload["place"] = letter.place  # the history says whether it came in time
+            await self._order("answer", how, payload, letter)
 
     async def _order(
         self, task: Task, how: Next, payload: Json | None = None, letter: Letter | None = None
     ) -> None:
-        info = workflow.info()
-        order: Order = {"do": task, "agent": info.workflow_type, "run": info.first_execution_run_id}
+        order = self._address(task)
         if self._head:
             order["head"] = self._head
-        if info.run_id != info.first_execution_run_id:
-            order["execution"] = info.run_id
         if payload:
             order["payload"] = payload
-        if task in ("tick", "answer", "end"):
+        if task in ("tick", "answer", "notify", "end"):
             order["at"] = workflow.now().isoformat()
-        is_listed = self._listed or workflow.now() - info.start_time > visibility.UNLISTED_FOR
-        if is_listed and not (how.get("local") or how.get("express")):
+        if letter and letter.sent:
+            order["sent"] = letter.sent
+        is_old = workflow.now() - workflow.info().start_time > visibility.UNLISTED_FOR
+        if (self._listed or is_old) and not (how.get("local") or how.get("express")):
             self._list()
-        # A run that has committed, or may have in a sprint or before a reset, never just fails.
-        may_have_committed = (
-            self.express or "execution" in order or self._status.get("commits", 0) > 0
-        )
-        insist = task in ("start", "end") and may_have_committed
-        running = schedule(order, how, insist=insist)
-        self._thinking = running if task == "propose" and not how.get("express") else None
-        try:
-            made = await running
-        except (FailureError, asyncio.CancelledError) as error:
-            return self._give_up(task, error)
-        finally:
-            self._thinking = None
+        made = await self._attempt(order, how)
+        self._stall = None
         if letter:
-            self._mailbox.close(letter, made.get("refusal"))
-        self._advance(made)
+            self._mailbox.close(letter, made.get("refusal") if made else "the run has ended")
+        if made:
+            self._advance(made)
 
-    def _give_up(self, task: Task, error: BaseException) -> None:
-        reason = _reason(error)
-        if task in ("start", "end") or task in NEVER_GIVE_UP:
+    def _address(self, task: Task) -> Order:
+        info = workflow.info()
+        order: Order = {"do": task, "agent": info.workflow_type, "run": info.first_execution_run_id}
+        return order if info.run_id == order["run"] else order | {"execution": info.run_id}
+
+    async def _attempt(self, order: Order, how: Next) -> Progress | None:
+        """Until the step is made. None if the run has to end instead."""
+        task = order["do"]
+        # A sprint, or a start after a reset, may have committed without saying so.
+        is_sure = task != "start" or not (self.express or "execution" in order)
+        can_cancel = is_sure and not self._ending
+        for causes in count():
+            if self._stall:
+                await self._pause(lambda: can_cancel and bool(self._ending))  # noqa: B023
+                order["stalled"] = self._stall[0]
+                if causes > _MOST_CAUSES:
+                    order["quiet"] = True
+                if can_cancel and self._ending:
+                    if task not in _OWED:
+                        break
+                    order["payload"], can_cancel = {"stop": True}, False
+            running = schedule(order, how)
+            is_thinking = task == "propose" and not how.get("express")
+            self._thinking = running if can_cancel and (self._stall or is_thinking) else None
+            try:
+                return await running
+            except (FailureError, asyncio.CancelledError) as error:
+                if self._thinking and self._ending:
+                    if task in _OWED:
+                        continue
+                    break
+                self._stall = stall_in(error, order)
+                # Stored histories may hold a step that was given up on after its last attempt.
+                if not (self._stall and workflow.patched("stategate.stalls")):
+                    self._give_up(task, _reason(error))
+                    break
+            finally:
+                self._thinking = None
+        return None
+
+    async def _pause(self, is_cancelled: Callable[[], bool]) -> None:
+        self._show()
+        if self._stall and self._stall[1]:
+            with suppress(TimeoutError):
+                await workflow.wait_condition(
+                    is_cancelled, timeout=self._stall[1], timeout_summary="before the next attempt"
+                )
+
+    def _give_up(self, task: Task, reason: str) -> None:
+        self._stall = None
+        if task in ("start", "end", *_OWED):
             raise _failed(self._ending["reason"] if self._ending else reason) from None
         self._ending = self._ending or {"outcome": "failed", "reason": reason}
 
     def _advance(self, made: Progress) -> None:
         self._head, self._next, self._result = made["head"], made["next"], made.get("result")
         self._status |= made["status"]
+        self._stall = (made["stalled"], made["pause"]) if "stalled" in made else None
         if cast(Json, made).get("indexed"):
             self._listed = []
         self._mailbox.sweep(self._next["do"])
@@ -226,7 +278,7 @@ class AgentWorkflow:
             self._list()
 
     def _show(self) -> None:
-        if self._head:
+        if self._head or self._stall:
             workflow.set_current_details(
                 page(workflow.info().workflow_id, self.status(), self._result)
             )

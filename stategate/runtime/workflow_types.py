@@ -1,15 +1,18 @@
-"""A workflow type for each agent's name, and one that tells any other name that it is unknown."""
+"""A workflow type for each agent's name, one for any other name, and one for abandoned runs."""
 
 import inspect
 from collections.abc import Sequence
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 from temporalio import workflow
 from temporalio.common import RawValue
 
+from stategate.engine.protocol import Order, Task
 from stategate.gate.changes import Json
 from stategate.runtime.workflow import AgentWorkflow
+
+RESCUE = "stategate.rescue"
 
 
 @cache
@@ -34,3 +37,23 @@ class AnyAgent(AgentWorkflow):
     @workflow.run
     async def run(self, payloads: Sequence[RawValue]) -> Json:
         return await self.host(payloads)
+
+
+@workflow.defn(name=RESCUE, sandboxed=False)
+class Rescue(AgentWorkflow):
+    """Delivers or undoes what a terminated run had committed. It waits for no person."""
+
+    @workflow.run
+    async def run(self, order: Json) -> Json:
+        self._first, self._head = cast(Order, order), order["head"]
+        self._next = {"do": "tick"}
+        return await self.host(())
+
+    async def _begin(self, payloads: Sequence[RawValue]) -> None:
+        await self._order("tick", {"do": "tick", "summary": "see what is left to do"})
+
+    async def _continue_if_long(self) -> None:
+        """One commit's effects are few."""
+
+    def _address(self, task: Task) -> Order:
+        return self._first | {"do": task}

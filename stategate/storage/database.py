@@ -16,11 +16,14 @@ from sqlalchemy import URL, Connection, Engine, MetaData, Table, exc
 from stategate.errors import SetupError, StategateError
 from stategate.storage import engines, migrate, rights
 from stategate.storage.errors import (
+    LOCK_TIMEOUT,
     LOST_RACE,
     Broken,
     DatabaseUnavailable,
+    Locked,
     Overtaken,
     is_outage,
+    is_read_only,
     sqlstate,
 )
 from stategate.storage.groups import Groups
@@ -61,6 +64,7 @@ class Database:
             database=parsed.database,
         ).render_as_string()
         self._writer, self._groups = threading.Lock(), Groups()
+        self._queued: set[int] = set()  # the threads that wait for the writer's turn
         if not self.is_sqlite:
             self.engine = self._reader = engines.postgresql_engine(parsed)
             return
@@ -129,32 +133,47 @@ class Database:
             return self._groups.write(fn, lambda writes: self._run(writes, _WRITE))
         return self._run(fn, _WRITE)
 
-    def transact(self, fn: Callable[[Lent], T]) -> T:
-        """Commit in a transaction of its own, which users' code may take part in."""
-        return self._run(fn, _WRITE)
+    def transact(self, fn: Callable[[Lent], T], patience: float = engines.PATIENCE) -> T:
+        """Commit in a transaction of its own, which users' code may take part in.
 
-    def rehearse(self, fn: Callable[[Lent], T]) -> T:
+        It waits `patience` seconds for rows that others have locked.
+        """
+        return self._run(fn, _WRITE, patience)
+
+    def rehearse(self, fn: Callable[[Lent], T], patience: float = engines.PATIENCE) -> T:
         """Write, and always roll back."""
-        return self._run(fn, _REHEARSE)
+        return self._run(fn, _REHEARSE, patience)
 
-    def _run(self, fn: Callable[[Lent], T], mode: _Mode) -> T:
+    def _run(self, fn: Callable[[Lent], T], mode: _Mode, patience: float = engines.PATIENCE) -> T:
+        until = time.monotonic() + patience
         for attempt in range(_ATTEMPTS):
             try:
                 return self._attempt(fn, mode)
             except Overtaken as error:
                 cause = str(error)
+                if sqlstate(error) == LOCK_TIMEOUT and time.monotonic() > until:
+                    raise Locked(f"{cause}, in {self._name}") from None
             except Exception as error:
                 cause = " ".join(str(getattr(error, "orig", error)).split())
+                if mode.writes and is_read_only(error):
+                    self.engine.dispose()  # the address may lead to a new primary by now
+                    raise self._unavailable(cause) from error
                 if is_outage(error) or isinstance(error, exc.TimeoutError):
                     raise self._unavailable(cause) from error
                 if sqlstate(error) not in LOST_RACE:
                     raise
             time.sleep(random.uniform(0, min(0.25, 0.004 * 2**attempt)))
-        raise self._unavailable(f"other transactions got in the way {_ATTEMPTS} times: {cause}")
+        raise Locked(f"other transactions got in the way {_ATTEMPTS} times: {cause}")
 
     def _attempt(self, fn: Callable[[Lent], T], mode: _Mode) -> T:
         with self._turn(mode), self._begin(mode) as connection:
-            result = fn(connection)
+            if self.is_sqlite and mode.writes:
+                connection.is_in_the_way = lambda: bool(self._queued)
+            try:
+                result = fn(connection)
+            finally:
+                if connection.revoked:  # whatever has gone wrong since follows from that
+                    raise connection.revoked from None
             if mode.commits:
                 self._commit(connection)
             return result
@@ -165,7 +184,10 @@ class Database:
         if not (self.is_sqlite and mode.writes):
             yield
             return
-        if not self._writer.acquire(timeout=engines.PATIENCE):
+        self._queued.add(threading.get_ident())
+        has_turn = self._writer.acquire(timeout=engines.PATIENCE)
+        self._queued.discard(threading.get_ident())
+        if not has_turn:
             raise self._unavailable("another write is taking too long")
         try:
             yield

@@ -4,10 +4,12 @@ import sqlite3
 
 from sqlalchemy.exc import DBAPIError, InterfaceError, OperationalError
 
-from stategate.errors import StategateError
+from stategate.errors import StategateError, TryLater
 
 LOCK_TIMEOUT = "55P03"
 LOST_RACE = ("40001", "40P01")  # serialization failure, deadlock
+
+READ_ONLY = "25006"
 
 # Connection, login, no such database, resources, lock timeout, shutdown, I/O.
 _POSTGRESQL_OUTAGES = ("08", "28", "3D", "53", LOCK_TIMEOUT, "57", "58")
@@ -25,6 +27,14 @@ _SQLITE_OUTAGES = {
 
 class DatabaseUnavailable(StategateError):
     """The database cannot be used just now. If this interrupts a COMMIT, it may have happened."""
+
+
+class Locked(DatabaseUnavailable):
+    """The database is up, and another transaction keeps holding what is needed."""
+
+
+class TimedOut(TryLater):
+    """Users' code took too long, and its transaction was rolled back."""
 
 
 class Overtaken(StategateError):
@@ -64,10 +74,16 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(error, OperationalError | InterfaceError)
 
 
+def is_read_only(error: BaseException) -> bool:
+    """In a transaction that may write, this is an outage too, as after a failover."""
+    code = getattr(getattr(error, "orig", None), "sqlite_errorcode", 0)
+    return code & 0xFF == sqlite3.SQLITE_READONLY or sqlstate(error) == READ_ONLY
+
+
 def is_transient(error: BaseException) -> bool:
     """Whether an error says nothing about the work itself, so that it must not be a verdict."""
     return (
-        isinstance(error, DatabaseUnavailable | Overtaken)
+        isinstance(error, TryLater | DatabaseUnavailable | Overtaken)
         or is_outage(error)
         or sqlstate(error) in LOST_RACE
     )

@@ -1,7 +1,7 @@
 """A connection that others use, and only its `Database` commits."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Self
 
@@ -18,6 +18,8 @@ class Lent(Connection):
     """A borrower's commit would make a rehearsal real, or a write that is run again double."""
 
     settings = ""  # the SQL that sets this transaction up
+    revoked: Exception | None = None
+    is_in_the_way: Callable[[], bool] = staticmethod(lambda: False)  # of this process's writers
     _savepoint: NestedTransaction | None = None
 
     def __enter__(self) -> Self:
@@ -63,6 +65,22 @@ class Lent(Connection):
     def close(self) -> None:
         if self._savepoint is None:
             super().close()
+
+    def revoke(self, why: Exception, let_go: Callable[[], object]) -> None:
+        """Roll back and close for good, while a borrower on another thread still has it."""
+        self.revoked, driver = why, self._dbapi_connection and self.connection.driver_connection
+        with suppress(Exception):  # closing it has the same effect, a little later
+            if driver and self.dialect.name == "sqlite":
+                driver.interrupt()
+                let_go()
+                driver.rollback()  # an open cursor would keep the lock past the close
+            elif driver:
+                driver.cancel_safe(timeout=2)
+                let_go()
+        self._savepoint = None
+        with suppress(Exception):
+            self.invalidate()
+        super().close()
 
     def _end(self, *, keep: bool) -> None:
         """The loan's savepoint, and those that the borrower has left open in it."""

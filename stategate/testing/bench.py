@@ -16,6 +16,7 @@ from stategate.engine.checking import metadata_of, with_subagents
 from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Child, Next, Order, Task
 from stategate.engine.steps import take
+from stategate.engine.timing import Timing
 from stategate.errors import InputError
 from stategate.gate.changes import Json
 from stategate.gate.events import Event
@@ -29,6 +30,8 @@ from stategate.testing.scripted import InProcessModel, Script
 
 class Bench:
     """A database and a clock for runs in this process. An error in a step is raised at once."""
+
+    timing = Timing(lock=30, overlap=0)
 
     def __init__(
         self,
@@ -81,6 +84,7 @@ class Bench:
             approvers=self._approvers,
             webhook=self._webhook,
             memory=self.memory,
+            timing=self.timing,
             clock=lambda: self.now,
         )
 
@@ -124,9 +128,13 @@ class BenchRun:
         return self._answer("reject", by=by, note=note)
 
     def revise(
-        self, by: str = "supervisor", note: str = "", arguments: Json | None = None
+        self,
+        by: str = "supervisor",
+        note: str = "",
+        arguments: Json | None = None,
+        call: int | None = None,
     ) -> "BenchRun":
-        return self._answer("revise", by=by, note=note, arguments=arguments)
+        return self._answer("revise", by=by, note=note, arguments=arguments, call=call)
 
     def say(self, text: str) -> "BenchRun":
         return self.signal("say", text=text)

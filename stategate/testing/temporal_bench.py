@@ -15,7 +15,8 @@ from stategate import journal
 from stategate.engine.agent import Agent
 from stategate.engine.approvers import Approvers
 from stategate.engine.protocol import Task
-from stategate.errors import InputError, SetupError
+from stategate.engine.timing import Timing
+from stategate.errors import InputError, RunFailed, SetupError
 from stategate.gate.changes import Json
 from stategate.gate.events import Event
 from stategate.gate.tools import Fact
@@ -28,13 +29,15 @@ from stategate.testing.bench import Bench, BenchRun
 from stategate.testing.scripted import InProcessModel, Script
 
 T = TypeVar("T")
-PATIENCE = 120  # seconds; Temporal would retry a body that raises for much longer
+PATIENCE = 120  # seconds
+STALLED_FOR = timedelta(seconds=10)  # a run would wait for ever for a body that raises
 
 
 class TemporalBench(Bench):
     """Use it in a `with` block. Each run has a worker and a task queue of its own."""
 
     client: Client
+    timing = Timing(backoff=0.5, grace=5)
 
     def __init__(
         self,
@@ -85,10 +88,7 @@ class TemporalBench(Bench):
             return future.result(PATIENCE)
         except TimeoutError:
             future.cancel()
-            raise SetupError(
-                f"Temporal got nowhere in {PATIENCE} s. If a tool's body keeps failing, "
-                "the plain bench raises its error"
-            ) from None
+            raise SetupError(f"Temporal got nowhere in {PATIENCE} s") from None
 
 
 class _Run(BenchRun):
@@ -132,12 +132,14 @@ class _Run(BenchRun):
         raise SetupError("this run keeps its worker: upgrade() needs the plain bench")
 
     async def _settle(self) -> None:
-        """Until the run waits or has ended. One that fails raises `RunFailed`."""
+        """Until the run waits or has ended. One that fails or stays stalled raises `RunFailed`."""
         ending = asyncio.ensure_future(self._run.result())
         try:
             while not ending.done():
-                if (await self._run.status()).is_waiting:
+                if (status := await self._run.status()).is_waiting:
                     return
+                if status.stalled and datetime.now(UTC) - status.stalled.since > STALLED_FOR:
+                    raise RunFailed(f"the run is stalled: {status.stalled.cause}")
                 await asyncio.wait([ending], timeout=0.05)
             ending.result()
         finally:

@@ -10,7 +10,6 @@ from xml.etree import ElementTree
 
 import pytest
 
-from stategate.engine.waiting import clear_waiting
 from stategate.storage import Database
 from stategate.storage.schema import runs
 from tests.cli.commands import ROOT, STATEGATE, invoke
@@ -28,8 +27,7 @@ def test_pending_pages_through_what_waits_oldest_first(database_url, monkeypatch
     monkeypatch.setenv("STATEGATE_DATABASE_URL", database_url)
     database = Database(database_url)
     database.migrate()
-    database.write(lambda c: c.execute(runs.insert(), [waiting_row(n) for n in range(7)]).close())
-    database.write(lambda c: clear_waiting(c, "w6"))
+    database.write(lambda c: c.execute(runs.insert(), [waiting_row(n) for n in range(6)]).close())
     database.close()
 
     def listed(*options):

@@ -7,7 +7,7 @@ from stategate import Budget, Change, Refusal
 from stategate.gate import events as e
 from stategate.gate import needs, people
 from stategate.gate.advance import advance
-from stategate.gate.decide import decide_edit
+from stategate.gate.edits import Edit
 from stategate.gate.faults import rules_of
 from stategate.gate.fold import after, begin
 from stategate.gate.signals import read_signal
@@ -82,10 +82,8 @@ class Driver:
         signal = read_signal("revise", json.dumps(payload))
         [answered] = people.hear(self.rules, self.run, signal, people.Sender())
         run = after(self.run, answered)
-        while isinstance(
-            decision := decide_edit(self.rules, run, run.last, signal.arguments, signal.digits),
-            needs.Look,
-        ):
+        edit = Edit.of(self.rules, self.run, answered.place, signal.arguments, signal.digits)
+        while isinstance(decision := edit.decide(self.rules, run), needs.Look):
             run = after(run, self._answer(decision))
         if isinstance(decision, e.Allowed):
             self.record(answered, decision).go()

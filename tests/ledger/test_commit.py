@@ -128,7 +128,7 @@ def test_a_limit_holds_under_concurrency(database):
 
 def test_each_attempt_at_an_effect_is_counted_until_it_is_settled(database):
     def take():
-        return database.write(lambda connection: claim(connection, "k"))
+        return database.write(lambda connection: claim(connection, "k", NOW, repeats=True))
 
     def end(status, detail):
         return database.write(lambda connection: settle(connection, "k", status, detail, NOW))
@@ -136,7 +136,7 @@ def test_each_attempt_at_an_effect_is_counted_until_it_is_settled(database):
     with pytest.raises(InputError, match="no effect 'k'"):
         take()
     database.write(lambda connection: enqueue(connection, "k", "run-1", "mail", {"to": "a"}, NOW))
-    assert {each.attempts_before for each in race(4, lambda _: take())} == {0, 1, 2, 3}
+    assert {each.attempts for each in race(4, lambda _: take())} == {0, 1, 2, 3}
     end("unknown", "cut\0off")
-    assert take() == take() == Delivery("unknown", 4, "cut?off")
-    assert end("delivered", "ok") == end("unknown", "late") == Delivery("delivered", 4, "ok")
+    assert take() == take() == Delivery("unknown", 4, "cut?off", NOW)
+    assert end("delivered", "ok") == end("unknown", "late") == Delivery("delivered", 4, "ok", NOW)

@@ -9,7 +9,7 @@ from stategate import Budget, InputError
 from stategate.gate import events as e
 from stategate.gate import needs, signals
 from stategate.gate.advance import advance, escalate
-from stategate.gate.decide import decide_edit
+from stategate.gate.edits import Edit
 from stategate.gate.fold import after, begin
 from stategate.gate.people import Sender, hear, request
 from stategate.gate.promises import broken_promises
@@ -156,13 +156,22 @@ def _answers(rules, run):
         except InputError:
             continue
         edits = getattr(signal, "arguments", None)
-        yield from _edited(rules, run, events, edits) if edits else [events]
+        if edits:
+            yield from _edited(rules, run, events, Edit.of(rules, run, events[0].place, edits, {}))
+        else:
+            yield events
 
 
-def _edited(rules, run, events, edits):
-    verdict = decide_edit(rules, _after(run, events), run.last, edits, {})
-    if isinstance(verdict, needs.Look):
+def _edited(rules, run, events, edit):
+    now = _after(run, events)
+    if now.running:
+        for result in [{"n": b} for b in BITS] if now.running.fact else [None]:
+            done = e.Performed(tool=now.running.tool, result=result)
+            yield from _edited(rules, run, [*events, done], edit)
+    elif edit.is_done:
+        yield events
+    elif isinstance(verdict := edit.decide(rules, now), needs.Look):
         for look in _looks(verdict):
-            yield from _edited(rules, run, [*events, look], edits)
-    else:
-        yield [*events, verdict]
+            yield from _edited(rules, run, [*events, look], edit)
+    elif isinstance(verdict, e.Allowed):
+        yield from _edited(rules, run, [*events, verdict], edit.after(rules, verdict))

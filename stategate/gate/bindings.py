@@ -1,0 +1,75 @@
+"""Arguments that the gate fills in: from a fact, a staged call, or an effect's result to come."""
+
+from functools import cache
+from typing import Any
+
+from pydantic import Field, create_model
+
+from stategate.gate.changes import Json
+from stategate.gate.events import Allowed
+from stategate.gate.run import Run
+from stategate.gate.tools import Signature, Tool, is_staged_tool, signature_of
+from stategate.gate.values import Bound
+
+Takes = dict[str, tuple[str, str]]  # arguments that wait for a result, each with its fact and field
+_AWAITED = "__awaited__"
+
+
+class Missing(Exception):
+    """A fact that a decision depends on is not to be had."""
+
+
+def takes_of(run: Run, signature: Signature) -> Takes:
+    """The arguments that are bound to what a staged effect will return."""
+    coming = {each.call.fact for each in run.staged if each.call.tool_kind == "effect"}
+    bound = ((name, each.fact.__name__, each.field) for name, each in signature.bound.items())
+    takes = {name: (fact, field) for name, fact, field in bound if fact in coming}
+    for fact, _ in takes.values() if signature.kind != "effect" else ():
+        raise Missing(f"{fact} is known only after the commit")
+    return takes
+
+
+def bound_arguments(run: Run, signature: Signature) -> Json:
+    """Those that have a value now."""
+    arguments, takes = {}, takes_of(run, signature) if signature.bound else {}
+    for name, bound in signature.bound.items():
+        if name in takes:
+            continue
+        staged, known = staged_call(run, bound), run.facts.get(bound.fact.__name__)
+        values = staged.arguments if staged else known.value if known else {}
+        if bound.field not in values or (staged and bound.field in (staged.takes or ())):
+            raise Missing(f"{bound.fact.__name__} is not known yet")
+        arguments[name] = values[bound.field]
+    return arguments
+
+
+def staged_call(run: Run, bound: Bound) -> Allowed | None:
+    """The last one of the tool to which an argument is bound."""
+    if not is_staged_tool(bound.fact):
+        return None
+    name = signature_of(bound.fact).name
+    return next((each.call for each in reversed(run.staged) if each.call.tool == name), None)
+
+
+def class_for(tool: type[Tool], takes: Takes | None) -> type[Tool]:
+    """The tool, with a stand-in for each argument that has no value yet."""
+    return _awaiting(tool, tuple(sorted(takes.items()))) if takes else tool
+
+
+def awaited_in(call: Tool) -> tuple[str, ...]:
+    return getattr(type(call), _AWAITED, ())
+
+
+def without_stand_ins(arguments: Json, takes: Takes | None) -> Json:
+    return {name: each for name, each in arguments.items() if name not in (takes or ())}
+
+
+@cache
+def _awaiting(tool: type[Tool], takes: tuple[tuple[str, tuple[str, str]], ...]) -> type[Tool]:
+    fields: dict[str, Any] = {
+        name: (str, Field(f"(the result of an effect: {fact}.{field})", validate_default=False))
+        for name, (fact, field) in takes
+    }
+    made = create_model(tool.__name__, __base__=tool, __doc__=tool.__doc__, **fields)
+    setattr(made, _AWAITED, tuple(fields))
+    return made

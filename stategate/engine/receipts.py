@@ -42,7 +42,7 @@ def is_overtaken(connection: Connection, step: Step) -> bool:
     run, head = step.run, step.before.head
     if lock_run(connection, run.id) is None:
         return False
-    return journal.execution_at(connection, run.id, head) != step.execution
+    return journal.execution_at(connection, run.id, head) == step.execution
 
 
 def adopt_earlier_commits(connection: Connection, ending: Step) -> Step:

@@ -68,3 +68,10 @@ async def eventually(probe, seconds=90):
             if found := (await found if inspect.isawaitable(found) else found):
                 return found
             await asyncio.sleep(0.05)
+
+
+async def stall_of(run):
+    async def probe():
+        return (await run.status()).stalled
+
+    return await eventually(probe)

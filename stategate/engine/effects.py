@@ -28,7 +28,7 @@ from stategate.gate.tools import Fact, Signature, Tool
 from stategate.ledger.outbox import NOT_SENT, Delivery, Status
 from stategate.storage import DatabaseUnavailable
 
-ATTEMPTS = 6  # that an effect gets even past its run's deadline
+ATTEMPTS = 6  # before its lookup is asked, and that an effect gets even past its run's deadline
 _REPORTING = timedelta(seconds=2)  # that an attempt may take after its body's timeout
 
 
@@ -114,11 +114,13 @@ class _Courier:
             await self._report(doubt if may_have_arrived else NOT_SENT)
             if may_have_arrived and not repeats:
                 return await self._look_up(signature, call, doubt)
-            if before.attempts + 1 < ATTEMPTS or not is_overdue(step):
-                raise  # the host tries again, with the same key
-            if may_have_arrived:
-                return await self._look_up(signature, call, doubt)
-            return self._event("failed", doubt)
+            if before.attempts + 1 >= ATTEMPTS:
+                found = self._event("failed", doubt)
+                if may_have_arrived:
+                    found = await self._look_up(signature, call, doubt)
+                if found.status == "delivered" or is_overdue(step):
+                    return found
+            raise  # the host tries again, with the same key
         return self._delivered(signature, made, "")
 
     async def _claim(self, repeats: bool) -> Delivery:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from stategate import ledger
 from stategate.engine import bodies
 from stategate.engine.rereading import Rereader
+from stategate.engine.stalls import Masked, in_words
 from stategate.engine.step import Step
 from stategate.engine.workspace import NoLongerPossible, Workspace, final_denial, rehearse
 from stategate.errors import Refusal
@@ -41,7 +42,7 @@ def recheck(step: Step, workspace: Workspace, *, is_whole: bool, trial: Trial = 
         if is_transient(error) or mine.run.secrets == step.run.secrets:
             raise
         # What was read here is rolled back, and with it the run's knowledge of what to mask.
-        raise RuntimeError(masked(f"{type(error).__name__}: {error}", mine.run.secrets)) from None
+        raise Masked(masked(in_words(error), mine.run.secrets)) from None
     return mine if reader.outdated is None else _with(step, reader.outdated)
 
 

@@ -30,6 +30,16 @@ class Superseded(TryLater):
     """A newer worker has had this run."""
 
 
+class Masked(StategateError):
+    """Stands for an error of users' code, whose text may have held a secret."""
+
+
+def in_words(error: Exception) -> str:
+    if isinstance(error, StategateError):
+        return str(error)
+    return f"{type(error).__name__}: {getattr(error, 'orig', error)}".removesuffix(": ")
+
+
 def is_permanent(deployment: Deployment, order: Order, error: Exception) -> bool:
     if isinstance(error, UnknownAgent):  # a name that no deploy brings was misspelt
         is_new = order["do"] == "start"
@@ -40,12 +50,10 @@ def is_permanent(deployment: Deployment, order: Order, error: Exception) -> bool
 
 
 def stall_of(deployment: Deployment, order: Order, error: Exception) -> Stall:
-    is_ours = isinstance(error, StategateError)
-    cause = str(error) if is_ours else f"{type(error).__name__}: {error}".removesuffix(": ")
     since = order["stalled"]["since"] if "stalled" in order else deployment.clock().isoformat()
     needs_operator = isinstance(error, ModelError) and error.permanent
     kind = type(error).__name__ + ("!" if needs_operator else "")
-    return {"cause": clip(cause, 1000), "since": since, "kind": kind}
+    return {"cause": clip(in_words(error), 1000), "since": since, "kind": kind}
 
 
 def pause_after(deployment: Deployment, order: Order, error: Exception, attempt: int) -> float:
@@ -105,7 +113,7 @@ async def announce(step: Step, error: Exception) -> Exception:
     """List the run with its cause. Returns the error as the host may show it."""
     run, secrets = step.before.run, step.run.secrets
     if secrets and not isinstance(error, StategateError):
-        error = RuntimeError(masked(f"{type(error).__name__}: {error}", secrets))
+        error = Masked(masked(in_words(error), secrets))
     elif secrets and isinstance(error, TryLater):
         error.args = (masked(str(error), secrets),)
     error.__dict__["gives_up_at"] = gives_up_at(step)

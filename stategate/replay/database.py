@@ -45,7 +45,9 @@ def _engine(url: str) -> Engine:
     if parsed.drivername != "sqlite":
         return postgresql_engine(parsed).execution_options(postgresql_readonly=True)
     uri = f"{Path(parsed.database or '').resolve().as_uri()}?mode=ro"
-    return create_engine(parsed, creator=lambda: sqlite3.connect(uri, uri=True))
+    return create_engine(
+        parsed, creator=lambda: sqlite3.connect(uri, uri=True, check_same_thread=False)
+    )
 
 
 class ReadBodies:

@@ -36,6 +36,7 @@ class AgentWorkflow:
     """The base of each agent's workflow type."""
 
     express = False
+    is_stand_in = False  # on a worker that lacks the agent
 
     def __init__(self) -> None:
         self._head = ""
@@ -129,7 +130,10 @@ class AgentWorkflow:
                 raise InputError(f"it is larger than the limit of {MAX_INPUT_BYTES:,} bytes")
         except InputError as error:
             raise _failed(f"the input of {info.workflow_type} is refused: {error}") from None
-        self._next = {"do": "start", "summary": "start", "local": True, "express": self.express}
+        # A worker that has the agent may go on with a run that one without it has begun.
+        asks = self.is_stand_in or workflow.unsafe.is_replaying()
+        is_express = not (asks and workflow.patched("stategate.stand_in")) and self.express
+        self._next = {"do": "start", "summary": "start", "local": True, "express": is_express}
         self._mailbox.sweep("start")
         payload = {"input": text, "workflow_id": info.workflow_id}
         if options := workflow.memo_value(OPTIONS_MEMO, None):

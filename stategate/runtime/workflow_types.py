@@ -34,6 +34,8 @@ def workflow_type(name: str, *, express: bool = False) -> type[AgentWorkflow]:
 class AnyAgent(AgentWorkflow):
     """Without it, a misspelt type would retry for ever. Its first step names the real agents."""
 
+    is_stand_in = True
+
     @workflow.run
     async def run(self, payloads: Sequence[RawValue]) -> Json:
         return await self.host(payloads)

@@ -143,8 +143,10 @@ def test_the_lookup_settles_a_charge_that_is_never_answered(bench, provider, mis
     for _ in range(ATTEMPTS - 1):  # as Temporal would
         with suppress(OSError):
             run.order("deliver")
-    assert [effect.status for effect in run.result.effects] == [status]
     assert [entry["request"] for entry in provider.log] == ["charge"] * ATTEMPTS + ["lookup"]
+    if not paid:  # it would keep trying, until a person cancels it
+        run.order("deliver", {"stop": True})
+    assert [effect.status for effect in run.result.effects] == [status]
     assert (charges(provider), balances(bench)["A-2"]) == (paid, sum(paid))
 
 

@@ -25,11 +25,12 @@ from stategate import (
     UserWords,
 )
 from stategate.engine.approvers import Approvers
+from stategate.engine.timing import Timing
 from stategate.testing.scripted import call, in_order
 from tests import wallet
 from tests.cli.commands import invoke, reported, stategate
 from tests.shop import open_ticket, refunding, rows
-from tests.world import world_on
+from tests.world import eventually, world_on
 from workflows.refund import refund
 
 
@@ -103,7 +104,10 @@ async def test_only_a_signed_answer_counts_once_there_are_keys(world, tmp_path, 
     assert signed["result"]["outcome"] == "rejected"
 
 
-async def test_a_terminated_run_is_unlisted_when_a_command_finds_it_closed(world):
+async def test_a_terminated_run_says_so_and_is_unlisted(world):
+    async def is_unlisted():
+        return (await reported("pending"))["total"] == 0
+
     async with world.worker([refund], refunding("780.00")):
         name, _ = await waiting_refund(world, "-w", f"run-{uuid.uuid4()}")
         await world.client.get_workflow_handle(name).terminate()
@@ -112,7 +116,7 @@ async def test_a_terminated_run_is_unlisted_when_a_command_finds_it_closed(world
         assert [each["request"] for each in listed] == [again["status"]["pending"]["request"]]
         await world.client.get_workflow_handle(name).terminate()
         assert "terminated" in (await stategate("status", name, code=1)).stderr
-    assert (await reported("pending"))["total"] == 0
+        assert await eventually(is_unlisted)
 
 
 async def test_a_frozen_run_is_resumed_and_its_unknown_effect_reconciled(world):
@@ -127,7 +131,7 @@ async def test_a_frozen_run_is_resumed_and_its_unknown_effect_reconciled(world):
 
 
 async def test_what_cannot_run_is_named(world):
-    async with world.worker([refund], refunding("1.00")):
+    async with world.worker([refund], refunding("1.00"), timing=Timing(patience=0.1)):
         assert "no agent 'refnud'" in (await stategate("run", "refnud", code=1)).stderr
         assert "ticket_id" in (await reported("run", "refund", code=1))["error"]
         missing = await stategate("run", "refund", "--input", '{"ticket_id": "T-404"}', code=1)

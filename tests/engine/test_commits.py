@@ -9,6 +9,7 @@ from decimal import Decimal
 
 import pytest
 from sqlalchemy import event, text
+from sqlalchemy.exc import DBAPIError
 
 from activities.refund import customers, ledger_entries, refunds, tickets
 from stategate import Budget, InputError
@@ -202,13 +203,13 @@ def test_a_write_that_is_sent_back_after_an_upgrade_is_dropped(any_bench):
     assert balances(any_bench.database) == {"a": 95}
 
 
-def test_an_edit_that_meets_an_upgrade_waits_for_the_recheck(any_bench):
+def test_an_edit_that_meets_an_upgrade_is_judged_by_the_new_graph(any_bench):
     fill(any_bench.database, a=100)
     turn = [call("spend", wallet="a", cents=90), call("ask_for_review")]
     run = any_bench.run(wallet_agent(), {}, in_order(turn))
-    with pytest.raises(InputError, match="being checked again"):
-        run.upgrade(wallet_agent(graph=wallet_graph(approvers=2))).revise(arguments={"cents": 1})
-    assert [change.by for change in run.status.pending.changes] == [{"cents": -90}]
+    run.upgrade(wallet_agent(graph=wallet_graph(approvers=2))).revise(arguments={"cents": 1})
+    pending = run.status.pending
+    assert ([change.by for change in pending.changes], pending.needs) == ([{"cents": -1}], 2)
 
 
 def test_a_commit_in_flight_does_not_land_after_a_reset_has_ended_the_run(any_bench):
@@ -228,12 +229,15 @@ def test_a_commit_in_flight_does_not_land_after_a_reset_has_ended_the_run(any_be
     assert order("commit", approved["head"], execution="again")["result"]["outcome"] == "committed"
 
 
-def test_a_commit_that_can_never_work_ends_the_run(any_bench):
+def test_a_commit_that_meets_a_broken_schema_waits_for_it_to_be_mended(any_bench):
     run = refund_of(any_bench, "780.00")
     any_bench.execute(text("ALTER TABLE ledger_entries RENAME COLUMN account TO book"))
-    result = run.approve().result
-    assert (result.outcome, "account" in result.reason) == ("failed", True)
-    assert paid(any_bench) == []
+    with pytest.raises(DBAPIError):
+        run.approve()
+    [row] = any_bench.rows(schema.runs)
+    assert (row.waits_for, "account" in row.status, paid(any_bench)) == ("stalled", True, [])
+    any_bench.execute(text("ALTER TABLE ledger_entries RENAME COLUMN book TO account"))
+    assert run.order("commit").result.outcome == "committed"
 
 
 def test_an_edit_whose_body_fails_is_refused(any_bench):

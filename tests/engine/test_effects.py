@@ -1,6 +1,8 @@
+from datetime import timedelta
+
 import pytest
 
-from stategate import Db, InputError, Refusal
+from stategate import Db, InputError, Refusal, TryLater
 from stategate.engine.effects import ATTEMPTS
 from stategate.storage import schema
 from stategate.testing.scripted import call, in_order
@@ -78,15 +80,17 @@ def test_a_compensation_is_held_to_the_invariants(any_bench):
 @pytest.mark.parametrize(("failures", "status"), [(2, "delivered"), (99, "unknown")])
 def test_an_idempotent_effect_is_retried_with_one_key(any_bench, failures, status):
     outside = Outside()
-    run = run_with(any_bench, wallet_agent(outside), call("charge", cents=5), last="ask_for_review")
+    agent = wallet_agent(outside, deadline=timedelta(minutes=5))
+    run = run_with(any_bench, agent, call("charge", cents=5), last="ask_for_review")
     outside.failures = [ConnectionError()] * failures
     attempt = run.approve
-    for _ in range(min(failures, ATTEMPTS - 1)):
+    for _ in range(min(failures, ATTEMPTS + 2)):
         with pytest.raises(ConnectionError):
             attempt()
         attempt = lambda: run.order("deliver")  # noqa: E731
+    any_bench.now += timedelta(minutes=5)
     assert statuses(attempt()) == [status]
-    assert outside.arrived == [(Charge.__name__, f"{run.id}:1:1")] * min(failures + 1, ATTEMPTS)
+    assert outside.arrived == [(Charge.__name__, f"{run.id}:1:1")] * min(failures + 1, ATTEMPTS + 3)
 
 
 def test_an_effect_that_is_not_idempotent_is_not_tried_again_after_a_crash(any_bench):
@@ -97,6 +101,9 @@ def test_an_effect_that_is_not_idempotent_is_not_tried_again_after_a_crash(any_b
     run = run_with(any_bench, wallet_agent(outside), MAIL, last="ask_for_review")
     with pytest.raises(Crash):
         run.approve()
+    with pytest.raises(TryLater, match="yet to report back"):
+        run.order("deliver")
+    any_bench.now += timedelta(minutes=1)
     assert statuses(run.order("deliver")) == ["unknown"]
     assert len(outside.arrived) == 1
 
@@ -104,7 +111,7 @@ def test_an_effect_that_is_not_idempotent_is_not_tried_again_after_a_crash(any_b
 def test_without_people_an_unknown_outcome_is_reported_as_unknown(any_bench):
     result = run_with(any_bench, wallet_agent(Outside(TimeoutError()), people=False), MAIL).result
     assert [each.status for each in result.effects] == ["unknown"]
-    assert "mail was not delivered (unknown)" in result.reason
+    assert (result.outcome, "unknown whether mail" in result.reason) == ("incomplete", True)
 
 
 @pytest.mark.parametrize("secret", ["x" * 200 + "@example.org", "summary", "add"])

@@ -22,6 +22,7 @@ from stategate import (
     Read,
     Sensitive,
     State,
+    StategateError,
     Value,
     Write,
 )
@@ -276,7 +277,6 @@ def test_a_secret_that_only_the_commit_has_read_is_masked_in_its_error(bench):
     def charge(call: Pay, card: Card, db: Db) -> None:
         int(card.number)
 
-    run = bench.run(
-        payout_agent(Charging, get_card, write=charge), {}, in_order(call("get_card"), PAY)
-    )
-    assert "with base 10: '•••'" in run.result.reason
+    agent = payout_agent(Charging, get_card, write=charge)
+    with pytest.raises(StategateError, match=r"^ValueError: .* with base 10: '•••'$"):
+        bench.run(agent, {}, in_order(call("get_card"), PAY))

@@ -36,13 +36,7 @@ async def test_a_repeated_sprint_calls_neither_the_model_nor_a_tool(sqlite_url, 
     assert (calls.count("model"), calls.count("tool")) == (3, 4)
 
 
-async def test_a_sprint_that_meets_a_rate_limit_waits_before_it_hands_back(sqlite_url, monkeypatch):
-    pauses = []
-
-    async def pause(seconds):
-        pauses.append(seconds)
-
-    monkeypatch.setattr(steps, "sleep", pause)
+async def test_a_sprint_that_meets_a_rate_limit_hands_back_the_wait(sqlite_url, monkeypatch):
     monkeypatch.setattr(steps, "SPRINT_SECONDS", float("inf"))
     agent = replace(refund, people=False, express=True)
     model = InProcessModel(lambda _: http_error(429, headers={"retry-after": "7"}))
@@ -50,4 +44,4 @@ async def test_a_sprint_that_meets_a_rate_limit_waits_before_it_hands_back(sqlit
         payload = {"input": json.dumps(open_ticket(database)), "workflow_id": "w"}
         order = {"do": "start", "agent": agent.name, "run": "r", "payload": payload}
         made = await steps.sprint(Deployment([agent], database, model=model), order)
-    assert (made["next"]["do"], pauses) == ("propose", [7])
+    assert (made["next"]["do"], made["pause"]) == ("propose", 7)

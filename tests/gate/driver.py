@@ -143,7 +143,9 @@ class Driver:
                 return self._commit()
             case needs.Deliver(effect):
                 status = self.world.get(effect.tool, "delivered")
-                return e.Delivered(effect=effect.key, status=status, compensate=status == "failed")
+                return e.Delivered(effect=effect.key, status=status)
+            case needs.Unwind(effect):
+                return e.Unwinding(cause=effect.key, undos=(), compensations=(effect.key,))
             case needs.Compensate(effect):
                 ordinal = self.run.commits + 1
                 return e.Committed(ordinal=ordinal, digest="", changes=(), compensates=effect.key)

@@ -41,9 +41,8 @@ def test_roles_widen_only_on_escalation():
     assert d.wait(hours=1).approve(roles=["boss"]).outcome == "committed"
 
 
-def test_a_request_that_code_built_on_can_be_neither_edited_nor_sent_back():
-    with pytest.raises(InputError, match="no arguments to edit"):
-        asking().edit(amount=1)
+def test_a_request_that_code_built_on_can_be_edited_and_not_sent_back():
+    assert asking().edit(amount=1).arguments == {"amount": "1.00"}
     with pytest.raises(InputError, match="cannot be sent back"):
         asking().signal("revise", by="dana", note="less")
 
@@ -52,12 +51,12 @@ def test_an_unknown_effect_waits_for_a_person():
     d = asking({"notify": "unknown"}).approve()
     assert (d.need, d.run.state) == (needs.Wait("reconcile", "k0"), "PAID")
     d.signal("reconcile", by="dana", effect="k0", delivered=False)
-    assert (d.outcome, "notify was not delivered" in d.run.ended.reason) == ("committed", True)
+    assert (d.outcome, "notify was not delivered" in d.run.ended.reason) == ("reversed", True)
 
 
 def test_a_failed_effect_is_compensated_and_never_called_done():
     d = asking({"notify": "failed"}).approve()
-    assert d.run.ended.reason.endswith("notify was not delivered (compensated)")
+    assert d.run.ended.reason.endswith("notify was not delivered; all else was undone")
 
 
 def test_approvals_outlive_an_upgrade_that_changes_nothing_for_them():

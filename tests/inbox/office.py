@@ -149,7 +149,7 @@ async def open_office(temporal, folder, *, signed):
     with closing(Database(f"sqlite:///{folder / 'office.db'}")) as database:
         model = InProcessModel(refunding("780.00"), price=sg.Price(0, 0))
         database.migrate(*(agent.tools.metadata for agent in AGENTS))
-        deployment = Deployment(AGENTS, database, model=model, approvers=approvers)
+        deployment = Deployment(AGENTS, database, model=model, approvers=approvers, timing=QUICK)
         desk = Desk(AGENTS, database, client, approvers, web_ui=temporal.ui_url, keys=keys)
         async with (
             agent_worker(client, deployment, queue),

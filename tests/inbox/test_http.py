@@ -15,6 +15,7 @@ from stategate import SetupError
 from stategate.inbox import Access, Desk, local_inbox, serve_inbox
 from stategate.inbox.app import build_app
 from tests.inbox.office import AGENTS, IBAN, open_office, people, token_of
+from tests.world import eventually
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 
@@ -159,12 +160,16 @@ async def test_a_form_needs_its_sessions_token_its_origin_and_its_request(office
     assert office.paid(run) == [78000]
 
 
-async def test_a_terminated_run_leaves_the_list_once_it_is_answered(office, dana):
+async def test_a_terminated_run_cannot_be_answered_and_leaves_the_list(office, dana):
     run = await office.refund()
     form = await form_of(dana, run)
     await office.client.get_workflow_handle(run.id).terminate()
     assert (await answer(dana, run, "approve", form)).status_code == 409
-    assert run.id not in (await dana.get("/")).text
+
+    async def is_unlisted():
+        return run.id not in (await dana.get("/")).text
+
+    assert await eventually(is_unlisted)
 
 
 async def test_silence_is_not_shown_as_a_refusal(office, dana, monkeypatch):

@@ -14,7 +14,6 @@ from typing import Annotated
 import pytest
 from click.testing import CliRunner
 from mcp import Client
-from temporalio.client import WorkflowFailureError
 from temporalio.worker import Replayer
 
 from stategate import (
@@ -41,7 +40,7 @@ from stategate.proof import check
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import InProcessModel, call, in_order
 from tests.mcp.crm import COMMAND, crm, over_http
-from tests.world import eventually
+from tests.world import eventually, stall_of
 
 FIND = call("find_customer", customer_id="C-1")
 DONE = call("finish")
@@ -276,7 +275,7 @@ async def test_a_worker_starts_while_its_server_is_away(shop, world):
         assert (await (await world.start_raw("crm", {})).result()).outcome == "completed"
 
 
-async def test_a_run_fails_with_the_difference_and_the_model_never_sees_it(shop, world):
+async def test_a_run_waits_with_the_difference_and_the_model_never_sees_it(shop, world):
     def script(turn):
         turns.append(turn)
         change(shop.server, "find_customer")
@@ -285,9 +284,7 @@ async def test_a_run_fails_with_the_difference_and_the_model_never_sees_it(shop,
     turns = []
     async with world.worker([agent_of(shop.file, url=shop.url)], script):
         run = await world.start_raw("crm", {})
-        with pytest.raises(WorkflowFailureError) as failure:
-            await world.raw(run).result()
-    assert "find_customer.description: was" in str(failure.value.cause)
+        assert "find_customer.description: was" in (await stall_of(run)).cause
     assert not any("Ignore your" in turn.text for turn in turns)
 
 

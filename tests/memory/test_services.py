@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from stategate.errors import SetupError
+from stategate.errors import SetupError, TryLater
 from stategate.memory import EndpointEmbedder, LocalEmbedder, Tavily, embedder_from_env
 from tests.memory.parts import serving
 
@@ -66,3 +66,9 @@ def test_a_bad_reply_is_a_clear_error(reply):
             Tavily("key", url).search("x")
         with pytest.raises(SetupError, match="Check"):
             EndpointEmbedder("small", url).embed(["x"])
+
+
+@pytest.mark.parametrize("status", [429, 500])
+def test_a_busy_web_search_is_tried_again_and_does_not_blame_the_key(status):
+    with serving(lambda _: (status, {})) as (url, _), pytest.raises(TryLater, match=f"{status}$"):
+        Tavily("key", url).search("x")

@@ -10,6 +10,7 @@ from temporalio.common import RawValue
 
 from activities.refund import refunds
 from stategate import InputError, RunFailed
+from stategate.engine.timing import Timing
 from stategate.runtime.mailbox import MAX_IGNORED, Mailbox
 from tests.shop import open_ticket, refunding, rows
 from tests.world import eventually
@@ -62,7 +63,7 @@ async def test_a_bad_input_fails_the_run_with_its_cause(world):
         with pytest.raises(RunFailed, match=cause):
             await (await world.start_raw(workflow_type, *args)).result()
 
-    async with world.worker([refund], refunding("42.50")):
+    async with world.worker([refund], refunding("42.50"), timing=Timing(patience=0.1)):
         await asyncio.gather(*(fails(*case) for case in INPUTS))
     assert rows(world.database, refunds) == []
 

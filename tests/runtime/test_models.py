@@ -9,11 +9,12 @@ from temporalio.api.enums.v1 import TaskQueueType
 from temporalio.api.taskqueue.v1 import TaskQueue
 from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 
-from stategate import Ceiling, Model, Price, RunFailed
+from stategate import Ceiling, Model, Price
 from stategate.storage import schema
 from stategate.testing.scripted import ScriptedModel, call, http_error, in_order, raw_reply
 from tests.shop import open_ticket, refunding, rows
 from tests.wallet import fill, wallet_agent
+from tests.world import stall_of
 from workflows.refund import refund
 
 KEY = "sk-very-secret-key"
@@ -27,32 +28,16 @@ KEY = "sk-very-secret-key"
         (404, {"message": "No such model"}, "No such model"),
     ],
 )
-async def test_a_permanent_error_fails_at_once_without_the_key(world, capsys, status, error, cause):
+async def test_what_an_operator_has_to_mend_shows_without_the_key(
+    world, capsys, status, error, cause
+):
     with ScriptedModel(lambda _: http_error(status, {"error": error})) as server:
         agent = dataclasses.replace(refund, model=Model("scripted", server.base_url, KEY))
         async with world.worker([agent], refunding("1")):
             run = await world.start(agent, open_ticket(world.database))
-            with pytest.raises(RunFailed, match=cause):
-                await run.result()
-    assert len(server.requests) == 1
-    assert world.events(run)[-1].outcome == "failed"
+            assert cause in (await stall_of(run)).cause
     history = b"".join(e.SerializeToString() for e in (await world.raw(run).fetch_history()).events)
-    assert KEY not in f"{history}{rows(world.database, schema.journal)}{capsys.readouterr()}"
-
-
-async def test_retries_follow_retry_after_are_bounded_and_count(world):
-    # Without the header, the waits between these attempts would add up to 25 s.
-    busy = http_error(429, headers={"retry-after-ms": "1"})
-    async with world.worker([refund], lambda _: busy):
-        run = await world.start(refund, open_ticket(world.database))
-        with pytest.raises(RunFailed, match="429"):
-            await run.result()
-        assert (await run.status()).spent.tokens > 0
-    assert len(world.model.requests) == 6
-    events = (await world.raw(run).fetch_history()).events
-    failed = next(e for e in events if e.HasField("activity_task_failed_event_attributes"))
-    failure = failed.activity_task_failed_event_attributes.failure.application_failure_info
-    assert failure.next_retry_delay.ToMilliseconds() == 1
+    assert KEY not in f"{history}{rows(world.database, schema.runs)}{capsys.readouterr()}"
 
 
 async def test_a_run_goes_on_after_a_passing_error(world):

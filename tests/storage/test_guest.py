@@ -145,8 +145,8 @@ def test_a_role_without_ddl_rights_is_told_the_fix_and_then_commits(
     assert bench.run(refund, ticket, refunding("5.00")).result.outcome == "committed"
     execute(postgresql_url, f"REVOKE INSERT ON orders FROM {make_url(role).username}")
     execute(postgresql_url, "UPDATE tickets SET status = 'open'")
-    reason = Bench(role).run(refund, ticket, refunding("5.00")).result.reason
-    assert 'GRANT SELECT, UPDATE ON "public"."orders"' in reason
+    with pytest.raises(SetupError, match=r'GRANT SELECT, UPDATE ON "public"\."orders"'):
+        Bench(role).run(refund, ticket, refunding("5.00"))
 
 
 def test_tables_in_public_work_there_and_migrate_moves_them(postgresql_url, monkeypatch):

@@ -35,13 +35,20 @@ _REPORTING = timedelta(seconds=2)  # that an attempt may take after its body's t
 async def deliver(step: Step, need: Deliver) -> Done:
     event = await _Courier(step, need.effect).outcome()
     step.read_clock()
-    write = partial(record, step, lambda c, s: settle(c, s, event))
+    write = partial(_write_down, step, event)
     try:
         return await in_thread(write)
     except DatabaseUnavailable:
         # Only this process knows the outcome, and the next attempt may be another's.
         daemons.submit(lambda: _keep_trying(write))
         raise
+
+
+def _write_down(step: Step, event: e.Delivered) -> Done:
+    done = record(step, lambda c, s: settle(c, s, event))
+    if done.events[:1] and isinstance(done.events[0], e.Abandoned):  # while the call was under way
+        return _write_down(Step(step.deployment, step.order, done.view), event)
+    return done
 
 
 def _keep_trying(write: Callable[[], Done]) -> None:

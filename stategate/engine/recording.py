@@ -60,10 +60,9 @@ def record(step: Step, work: Work | None = None, *, alone: bool = False) -> Done
 
     database = step.database
     try:
-        if alone:
-            done = database.transact(transaction, step.deployment.timing.lock)
-        else:
-            done = database.write(transaction)
+        done = (database.transact if alone else database.write)(
+            transaction, step.deployment.timing.lock
+        )
     except IntegrityError:
         twin = database.read(lambda connection: recorded(connection, step))
         if twin is None:

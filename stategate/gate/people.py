@@ -74,7 +74,7 @@ def hear(rules: Rules, run: Run, signal: s.Signal, sender: Sender) -> list[e.Eve
     An edit only opens here. It stands if the decisions and the staging that follow succeed.
     """
     if run.ended:
-        raise InputError("the run has ended")
+        raise InputError(f"the run has ended: {run.ended.reason}")
     if isinstance(signal, s.Say):
         return _say(rules, run, signal)
     proof = {"by": signal.by, "signature": signal.signature, "verified": sender.verified}

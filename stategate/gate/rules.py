@@ -163,18 +163,21 @@ def _edges(graph: type[Graph], source: State, transition: Declared) -> list[Edge
         raise DefinitionError(
             f"{strangers[0]!r} is not a tool: pass a subclass of Read, Write, Effect or Answer"
         )
+    is_fail = events[0] == FAIL and isinstance(source, Commit)
+    is_fail &= not (transition.calls or transition.guards)
+    # The gate takes `fail` itself, so what it runs follows it.
+    tools, then = ((), (*tools, *transition.then)) if is_fail else (tools, transition.then)
     signatures = [signature_of(tool) for tool in tools]
     tools_or_none: list[Signature | None] = [*signatures] or [None]
-    is_fail = events[0] == FAIL and isinstance(source, Commit) and not (tools or transition.guards)
     by_gate = isinstance(source, Approval) or events[0] == ESCALATE or is_fail
-    if transition.then and (by_gate or len(tools) != 1):
+    if then and not is_fail and (by_gate or len(tools) != 1):
         raise DefinitionError(f"{events[0]} has then=, which follows one call= or run=")
-    stops = [f"{source.id}.{events[0]}.{n}" for n, _ in enumerate(transition.then, 1)] + [target.id]
+    stops = [f"{source.id}.{events[0]}.{n}" for n, _ in enumerate(then, 1)] + [target.id]
     followers = [
         Edge(
             events[0], at, to, "code", signature_of(tool), (), frozenset(), False, transition.place
         )
-        for tool, (at, to) in zip(transition.then, pairwise(stops), strict=True)
+        for tool, (at, to) in zip(then, pairwise(stops), strict=True)
     ]
     leads = [
         Edge(

@@ -22,6 +22,7 @@ from stategate.storage.errors import (
     DatabaseUnavailable,
     Locked,
     Overtaken,
+    is_busy,
     is_outage,
     is_read_only,
     sqlstate,
@@ -127,10 +128,10 @@ class Database:
         """See one consistent state, and change nothing."""
         return self._run(fn, _READ)
 
-    def write(self, fn: Callable[[Lent], T]) -> T:
+    def write(self, fn: Callable[[Lent], T], patience: float = engines.PATIENCE) -> T:
         """Commit. On PostgreSQL, each statement sees what others have committed by then."""
         if self.is_sqlite:
-            return self._groups.write(fn, lambda writes: self._run(writes, _WRITE))
+            return self._groups.write(fn, lambda writes: self._run(writes, _WRITE, patience))
         return self._run(fn, _WRITE)
 
     def transact(self, fn: Callable[[Lent], T], patience: float = engines.PATIENCE) -> T:
@@ -155,6 +156,8 @@ class Database:
                     raise Locked(f"{cause}, in {self._name}") from None
             except Exception as error:
                 cause = " ".join(str(getattr(error, "orig", error)).split())
+                if is_busy(error) and attempt + 1 < _ATTEMPTS and time.monotonic() < until:
+                    continue
                 if mode.writes and is_read_only(error):
                     self.engine.dispose()  # the address may lead to a new primary by now
                     raise self._unavailable(cause) from error

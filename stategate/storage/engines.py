@@ -77,7 +77,7 @@ def sqlite_engine(url: URL, *, read_only: bool) -> Engine:
         raise SetupError(f"this Python has SQLite {sqlite3.sqlite_version}; upgrade it to 3.37")
     engine = create_engine(
         url,
-        connect_args={"timeout": PATIENCE},
+        connect_args={"timeout": 1},  # each caller asks again for as long as it can wait,
         hide_parameters=True,
         pool_size=8,
         max_overflow=-1,

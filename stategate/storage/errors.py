@@ -74,6 +74,13 @@ def is_outage(error: BaseException) -> bool:
     return isinstance(error, OperationalError | InterfaceError)
 
 
+def is_busy(error: BaseException) -> bool:
+    """Whether another connection holds SQLite's write lock."""
+    return (
+        getattr(getattr(error, "orig", None), "sqlite_errorcode", 0) & 0xFF == sqlite3.SQLITE_BUSY
+    )
+
+
 def is_read_only(error: BaseException) -> bool:
     """In a transaction that may write, this is an outage too, as after a failover."""
     code = getattr(getattr(error, "orig", None), "sqlite_errorcode", 0)

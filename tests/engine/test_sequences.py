@@ -16,7 +16,6 @@ from stategate import (
     Bound,
     Commit,
     Db,
-    DefinitionError,
     Effect,
     Fact,
     Graph,
@@ -161,7 +160,7 @@ def agent_on(provider, graph=Refunding, **options):
 @pytest.fixture
 def start(any_bench, provider):
     def start(graph=Refunding, **answers):
-        provider.answers = answers
+        provider.answers = {name: list(each) for name, each in answers.items()}
         fill(any_bench.database, a=100)
         return any_bench.run(agent_on(provider, graph), {}, in_order(call("book", amount="30")))
 
@@ -250,7 +249,7 @@ def test_a_graph_branches_on_a_failure_that_was_undone(
 
 def test_an_approver_edits_the_call_that_matters_and_the_rest_follows(start, provider, any_bench):
     run = start()
-    with pytest.raises(InputError, match="At most 90"):
+    with pytest.raises(InputError, match="95 is over 90"):
         run.revise(arguments={"amount": "95"})
     run.revise(arguments={"amount": "20"}).approve()
     assert (provider.log[0], balances(any_bench.database)) == (("refund", "20"), {"a": 80})
@@ -271,7 +270,8 @@ def test_only_an_effect_can_take_a_result_that_is_still_to_come(provider, any_be
     def record(call: Record, db: Db) -> None:
         db.set(wallets, "a", label=call.refund)
 
-    with pytest.raises(DefinitionError, match="Refunded"):
-        any_bench.run(
-            Agent(name="early", graph=Early, tools=agent.tools, instructions="x"), {}, str
-        )
+    fill(any_bench.database, a=100)
+    early = Agent(name="early", graph=Early, tools=agent.tools, instructions="Refund.")
+    result = any_bench.run(early, {}, in_order(call("book", amount="30"))).result
+    assert "Refunded is known only after the commit" in result.reason
+    assert (provider.log, balances(any_bench.database)) == ([], {"a": 100})

@@ -4,7 +4,7 @@ from typing import Annotated
 
 import pytest
 
-from stategate import Agent, Approval, Commit, Db, Graph, State, Toolbox, Value, Write
+from stategate import Agent, Approval, Commit, Db, Graph, InputError, State, Toolbox, Value, Write
 from stategate.testing.scripted import call, in_order
 from tests.wallet import balances, fill, metadata, wallets
 
@@ -63,7 +63,9 @@ def test_it_is_paid_where_the_new_graph_would_allow_it(any_bench, waiting, chang
 
 @pytest.mark.parametrize("name", ["REVIEW", "SUPERVISOR"])
 def test_it_is_not_paid_where_the_new_graph_forbids_it(any_bench, waiting, name):
-    assert waiting.upgrade(paying(most=120, waiting=name)).approve().result.outcome == "rejected"
+    with pytest.raises(InputError, match="is_large"):
+        waiting.upgrade(paying(most=120, waiting=name)).approve()
+    assert waiting.result.outcome == "rejected"
     assert balances(any_bench.database) == {"a": 1000}
 
 

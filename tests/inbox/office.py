@@ -23,6 +23,7 @@ from stategate.runtime.worker import agent_worker
 from stategate.storage import Database
 from stategate.testing.scripted import InProcessModel, call
 from tests.shop import open_ticket, refunding, rows
+from tests.world import QUICK
 from workflows.refund import refund
 
 ROLES = {"dana": {"finance"}, "erin": {"finance"}, "sam": {"support"}}

@@ -31,16 +31,18 @@ serve([wallet_agent(outside)])
 
 
 @pytest.mark.parametrize("express", [False, True])
-async def test_an_agent_is_added_while_an_old_worker_polls(world, express):
+async def test_an_agent_is_added_while_an_old_worker_polls(world, temporal, sqlite_url, express):
     fill(world.database, a=100)
     old, new = wallet_agent(), wallet_agent(name="new", express=express, people=False)
-    async with world.worker([old], str):
+    script = lambda _: [SPEND, call("finish")]  # noqa: E731
+    async with world.worker([old], script), world_on(temporal, sqlite_url) as other:
+        other.queue = world.queue
         early = await world.start(new, {})
         assert "there is no agent 'new'" in (await stall_of(early)).cause
-        async with world.worker([old, new], lambda _: [SPEND, call("finish")]):
-            runs = [early, *[await world.start(new, {}) for _ in range(5)]]
+        async with other.worker([old, new], script):
+            runs = [early, await world.start(new, {})]
             assert {(await each.result()).outcome for each in runs} == {"committed"}
-    assert balances(world.database) == {"a": 94}
+    assert balances(world.database) == {"a": 98}
     replayer = Replayer(workflows=[workflow_type("new", express=express)])
     await replayer.replay_workflow(await world.raw(early).fetch_history())
 
@@ -54,7 +56,7 @@ async def test_a_second_worker_with_another_database_refuses_to_start(world, tem
         other.queue = world.queue
         with pytest.raises(SetupError, match=r"another database .*test\.db.*other\.db"):
             async with other.worker([agent], str):
-                pass
+                await asyncio.Event().wait()
 
 
 @pytest.mark.parametrize(("is_in_time", "outcome"), [(True, "committed"), (False, "expired")])

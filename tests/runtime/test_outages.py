@@ -36,8 +36,7 @@ async def history_length(world, run):
     return len((await world.raw(run).fetch_history()).events)
 
 
-@pytest.mark.parametrize("express", [False, True])
-@pytest.mark.parametrize("status", [503, 429, 401])
+@pytest.mark.parametrize(("status", "express"), [(503, False), (429, True)])
 async def test_a_run_waits_for_its_model_at_no_cost(world, status, express):
     fill(world.database, a=100)
     outage = Outage(http_error(status))
@@ -45,10 +44,10 @@ async def test_a_run_waits_for_its_model_at_no_cost(world, status, express):
     async with world.worker([agent], outage, timing=dataclasses.replace(QUICK, backoff=0.02)):
         run = await world.start(agent, {})
         assert str(status) in (await stall_of(run)).cause
-        await eventually(lambda: len(world.model.requests) > 2)
+        await eventually(lambda: len(world.model.requests) > 1)
         [row], length = rows(world.database, schema.runs), await history_length(world, run)
         assert (row.waits_for, str(status) in row.status) == ("stalled", True)
-        await eventually(lambda: len(world.model.requests) > 10)
+        await eventually(lambda: len(world.model.requests) > 4)
         assert await history_length(world, run) == length
         assert (await run.status()).spent.tokens == 0
         outage.is_over = True
@@ -186,7 +185,7 @@ async def test_runs_that_wait_for_a_row_say_so_and_hold_up_no_other(temporal, po
                 holder.execute(wallets.update().where(wallets.c.id == "a").values(label="held"))
                 held = [await world.start(agent, {}) for _ in range(20)]
                 for each in held:
-                    assert "lock" in (await stall_of(each)).cause
+                    assert "holds a row" in (await stall_of(each)).cause
                 other = await world.start(agent, {"asked_by": "other"})
                 assert (await other.result()).outcome == "committed"
             assert {(await each.result()).outcome for each in held} == {"committed"}

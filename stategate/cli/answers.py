@@ -9,12 +9,12 @@ import click
 from stategate.cli.output import json_option
 from stategate.cli.remote import (
     JsonObject,
+    conclude,
     execute,
-    follow,
     key_option,
     look_up,
     report,
-    tell_stall,
+    until_waiting,
 )
 from stategate.cli.showing import print_lines, request_lines
 from stategate.cli.terminal import ask, is_yes
@@ -99,10 +99,11 @@ async def _send(
         payload["request"] = await _confirmed(signal, status)
     run = RunHandle(client, workflow_id, key=key)
     await getattr(run, signal)(**payload)
+    status = await until_waiting(client, run)
     if signal == "reject":  # here a rejected run is a success
-        await report(run, await run.until_waiting(tell_stall), as_json=as_json)
+        await report(run, status, as_json=as_json)
     else:
-        await follow(run, as_json=as_json)
+        await conclude(run, status, as_json=as_json)
 
 
 async def _confirmed(signal: str, status: Status) -> str:

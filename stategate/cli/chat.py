@@ -4,10 +4,11 @@ import getpass
 import shlex
 
 import click
+from temporalio.client import Client
 
 from stategate.cli.output import say
 from stategate.cli.project import find_agent
-from stategate.cli.remote import JsonObject, describe, execute, key_option, look_up, tell_stall
+from stategate.cli.remote import JsonObject, describe, execute, key_option, look_up, until_waiting
 from stategate.cli.run import new_id
 from stategate.cli.showing import (
     effect_line,
@@ -54,7 +55,7 @@ def command(
         await look_up(client, run.id)
         owners = (str(fields[name]) for name in fields_marked(rules.input, Owner) if name in fields)
         user = by or next(owners, None) or getpass.getuser()
-        if not await _converse(run, agent, user):
+        if not await _converse(client, run, agent, user):
             again = shlex.join(["stategate", "chat", agent, "-w", run.id, "--by", user])
             notify(f"The conversation is still open: {again}")
 
@@ -72,11 +73,11 @@ async def _ask_for_missing(model: type[Fact], fields: Json) -> None:
                 fields[name] = typed
 
 
-async def _converse(run: RunHandle, agent: str, user: str) -> bool:
+async def _converse(client: Client, run: RunHandle, agent: str, user: str) -> bool:
     """Whether the run has ended."""
     shown: Status | None = None
     while True:
-        status = await run.until_waiting(tell_stall)
+        status = await until_waiting(client, run)
         _show_news(agent, status, shown)
         shown = status
         if status.is_over:

@@ -4,7 +4,7 @@ from datetime import UTC, datetime
 
 import click
 
-from stategate.cli.output import say
+from stategate.cli.output import json_option, print_json, say
 from stategate.cli.records import existing_database
 from stategate.engine.closing import close
 from stategate.errors import InputError
@@ -14,10 +14,14 @@ from stategate.errors import InputError
 @click.argument("workflow_id")
 @click.option("--by", required=True, metavar="NAME", help="Who has dealt with it.")
 @click.option("--note", default="", help="What was done about it, for the journal.")
-def command(workflow_id: str, by: str, note: str) -> None:
+@json_option
+def command(workflow_id: str, by: str, note: str, as_json: bool) -> None:
     """Record that what an incomplete run left has been dealt with. Nothing is sent or written."""
     with existing_database() as database:
         if database is None:
             raise InputError("no worker has used this database. Check STATEGATE_DATABASE_URL")
         database.write(lambda c: close(c, workflow_id, by, note, datetime.now(UTC)))
-    say(f"{workflow_id} is closed.")
+    if as_json:
+        print_json({"workflow_id": workflow_id, "closed": True})
+    else:
+        say(f"{workflow_id} is closed.")

@@ -3,6 +3,7 @@
 import asyncio
 import shlex
 from collections.abc import Coroutine
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -22,6 +23,7 @@ from stategate.runtime.reports import Result, Stalled, Status
 
 _CUT_SHORT = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
 _NOTICE_SECONDS = 5
+_LOOK_SECONDS = 2
 
 
 class JsonObject(click.ParamType[Json]):
@@ -69,9 +71,7 @@ async def look_up(client: Client, workflow_id: str) -> Status:
     """A run's status. A terminated run would still claim to wait, so Temporal is asked first."""
     if (found := await describe(client, workflow_id)) is None:
         raise InputError(f"there is no run {workflow_id!r} in the namespace {client.namespace!r}")
-    if found.status in _CUT_SHORT:
-        how = found.status.name.lower().replace("_", " ")
-        raise RunFailed(f"{workflow_id!r} is closed ({how}). See what it did: stategate why")
+    _require_not_cut_short(found)
     notice = f"No answer yet. Is a worker polling the task queue {found.task_queue!r}?"
     timer = asyncio.get_running_loop().call_later(_NOTICE_SECONDS, notify, notice)
     try:
@@ -80,7 +80,26 @@ async def look_up(client: Client, workflow_id: str) -> Status:
         timer.cancel()
 
 
-def tell_stall(stalled: Stalled) -> None:
+def _require_not_cut_short(found: WorkflowExecutionDescription | None) -> None:
+    if found and found.status in _CUT_SHORT:
+        how = found.status.name.lower().replace("_", " ")
+        command = shlex.join(["stategate", "why", found.id])
+        raise RunFailed(f"{found.id!r} is closed ({how}). See what it did: {command}")
+
+
+async def until_waiting(client: Client, run: RunHandle) -> Status:
+    """Tells of stalls meanwhile. A run that is terminated in one would claim it for ever."""
+    waiting = asyncio.ensure_future(run.until_waiting(_tell_stall))
+    try:
+        while not (await asyncio.wait([waiting], timeout=_LOOK_SECONDS))[0]:
+            with suppress(SetupError):  # the query is more patient with an outage of Temporal
+                _require_not_cut_short(await describe(client, run.id))
+        return waiting.result()
+    finally:
+        waiting.cancel()
+
+
+def _tell_stall(stalled: Stalled) -> None:
     notify(f"Stalled: {stalled.cause.rstrip('.')}. The run keeps trying, also if you leave.")
 
 
@@ -101,13 +120,13 @@ async def report(run: RunHandle, status: Status, *, as_json: bool) -> Result | N
         say(f"\nIt waits for a person:\n  {command}")
     if result and result.outcome == "incomplete":
         command = shlex.join(["stategate", "close", run.id, "--by", "YOUR_NAME"])
-        say(f"\nIt is listed until a person has dealt with what is left:\n  {command}")
+        say(f"\nDeal with what is left, and close it if nobody has yet:\n  {command}")
     return result
 
 
-async def follow(run: RunHandle, *, as_json: bool) -> None:
-    """Report once the run waits or ends. Exit 1 unless it committed or completed."""
-    result = await report(run, await run.until_waiting(tell_stall), as_json=as_json)
+async def conclude(run: RunHandle, status: Status, *, as_json: bool) -> None:
+    """Report, and exit 1 if the run has ended as anything but committed or completed."""
+    result = await report(run, status, as_json=as_json)
     if result and result.outcome not in ("committed", "completed"):
         raise click.exceptions.Exit(1)
 

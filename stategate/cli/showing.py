@@ -30,8 +30,9 @@ def print_lines(lines: Iterable[Line], *, err: bool = False) -> None:
 
 def status_lines(status: Status, result: Result | None) -> Iterator[Line]:
     yield "state", status.state or "starting"
-    yield "path", " → ".join(status.path)
-    yield "spent", _spent(status)
+    if status.state:
+        yield "path", " → ".join(status.path)
+        yield "spent", _spent(status)
     yield from (("denied", each.reason) for each in status.denials)
     yield from (("ignored", f"{each.signal}: {each.cause}") for each in status.ignored_signals)
     yield from map(effect_line, status.effects)
@@ -49,7 +50,7 @@ def status_lines(status: Status, result: Result | None) -> Iterator[Line]:
 
 def effect_line(effect: EffectReport) -> Line:
     label = "undo" if getattr(effect, "undoes", None) else "effect"
-    return label, f"{effect.tool}: {effect.status} {effect.detail}"
+    return label, f"{effect.tool}: {effect.status}" + (effect.detail and f" ({effect.detail})")
 
 
 def result_lines(result: Result) -> Iterator[Line]:

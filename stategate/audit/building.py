@@ -27,10 +27,12 @@ class Builder:
         self._facts: dict[str, str] = {}  # the latest from each tool
         self._running: tuple[str, e.Allowed] | None = None
         self._staged: list[tuple[str, ...]] = []  # the entities of each staged call
+        self._replaceable = 0  # how many of those came before a person's edit
         self._committed_to: list[tuple[str, ...]] = []
         self._doubt = ""
         self.closed: e.Closed | None = None
         self._effects: dict[str, str] = {}  # in words, by their keys
+        self._tools: dict[str, str] = {}  # by their effects' keys
         self._again: list[e.Event] | None = None  # while the way to a commit is checked again
         for event, self._at in events:
             if isinstance(event, e.Rechecking):
@@ -127,7 +129,7 @@ class Builder:
     def _allowed(self, event: e.Allowed) -> None:
         grounds = [*self._proposal(event, event.origins), *map(self._rule, event.checks)]
         again = " again" if event.by == "recheck" else ""
-        label = f"Allowed {event.tool or event.event}{again} in {event.state}"
+        label = f"Allowed {event.tool or event.event}{again} in {_state(event)}"
         if event.tool_kind == "read":  # it explains something only through the fact that it gives
             node = self._node("decision", label, "", "allowed")
         else:
@@ -136,6 +138,10 @@ class Builder:
         self._link(node, "derived_from", *grounds)
         self._running = node, event
         if event.tool_kind in ("write", "effect"):
+            if event.by == "person" and self._replaceable:
+                # An edit decides its call and all later ones anew, so as many old ones go.
+                self._replaceable -= 1
+                del self._staged[self._replaceable : self._replaceable + 1]
             self._staged.append(event.entities)
         elif event.tool_kind == "answer":
             self._link(self._fact(str(event.tool), event.arguments, ()), "derived_from", node)
@@ -154,7 +160,7 @@ class Builder:
         proposal = [] if is_body else self._proposal(event, {})
         failed = [self._rule(check) for check in event.checks if not check.passed]
         rules = failed or [self._node("rule", event.rule, event.reason, "refused")]
-        label = f"{'Refused' if is_body else 'Denied'} {event.tool or 'a turn'} in {event.state}"
+        label = f"{'Refused' if is_body else 'Denied'} {event.tool or 'a turn'} in {_state(event)}"
         node = self._step("decision", label, "", "refused")
         self._link(node, "derived_from", *proposal)
         self._link(node, "rejected_because", *rules)
@@ -189,8 +195,7 @@ class Builder:
         node = self._step("decision", label, note, "refused" if is_no else "allowed")
         cause: Cause = "approved_by" if is_yes else "rejected_because" if is_no else "derived_from"
         self._link(node, cause, person)
-        if event.verdict == "edit":
-            del self._staged[-1:]
+        self._replaceable = len(self._staged) if event.verdict == "edit" else 0
 
     def _committed(self, event: e.Committed) -> None:
         parts = [*map(change_in_words, event.changes[:_CHANGES_SHOWN])]
@@ -201,6 +206,7 @@ class Builder:
         )
         for each in (each for each in event.effects if "key" in each):
             self._effects[each["key"]] = f"Effect {each['tool']} ({each['key']})"
+            self._tools[each["key"]] = each["tool"]
             self._effects[undo_key(each["key"])] = f"The undo of {each['tool']}"
         label = f"Commit {event.ordinal}" + (", made before a reset" if event.repeated else "")
         label += f", to undo effect {event.compensates}" if event.compensates else ""
@@ -212,16 +218,16 @@ class Builder:
             self._touch(node, "changed", entities)
 
     def _delivered(self, event: e.Delivered) -> None:
-        label = f"{self._effects.get(event.effect, event.effect)} is {event.status}" + (
+        verb = "has" if event.status == "failed" else "is"
+        label = f"{self._effects.get(event.effect, event.effect)} {verb} {event.status}" + (
             f", says {event.by}" if event.by else ""
         )
         node = self._step("commit" if event.status == "delivered" else "error", label, event.detail)
         if event.by:
             self._link(node, "derived_from", self._named("person", event.by))
         if event.result is not None:
-            self._link(
-                self._fact(str(event.fact), event.result, event.entities), "derived_from", node
-            )
+            tool = self._tools.get(event.effect, str(event.fact))
+            self._link(self._fact(tool, event.result, event.entities), "derived_from", node)
 
     def _ended(self, event: e.Ended) -> None:
         self.ended, is_good = event, event.outcome in ("committed", "completed")
@@ -259,6 +265,11 @@ class Builder:
 
     def _link(self, source: str, cause: Cause, *targets: str) -> None:
         self._edges.update((Edge(source, cause, target), None) for target in targets if target)
+
+
+def _state(event: e.Allowed | e.Denied) -> str:
+    """For a tool in `then=`, the state that its transition leaves."""
+    return event.state.partition(".")[0]
 
 
 def _signed(event: e.Answered | e.Resumed) -> str:

@@ -6,7 +6,7 @@ from typing import Literal
 from stategate.errors import DefinitionError
 from stategate.gate.changes import Record
 from stategate.gate.guards import Guard
-from stategate.gate.rules import Node, Rules
+from stategate.gate.rules import Node, Rules, is_between
 from stategate.gate.sources import definition_of, place_of
 
 
@@ -25,7 +25,7 @@ def outline(rules: Rules) -> tuple[Step, ...]:
                 f"{place_of(guard.function)}: the guard {guard.name} reads no call and no fact, "
                 "so it checks nothing. Give it a parameter and use it, or remove the guard"
             )
-    nodes = rules.nodes.items()
+    nodes = ((name, node) for name, node in rules.nodes.items() if not is_between(name))
     return tuple(_step(name, node) for name, node in nodes if node.code or node.offers)
 
 

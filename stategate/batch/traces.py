@@ -13,6 +13,7 @@ from stategate.gate import events as e
 from stategate.gate.changes import Json
 from stategate.gate.fold import fold
 from stategate.gate.masking import masked
+from stategate.gate.rules import is_between
 from stategate.gate.run import Run
 from stategate.gate.wording import check_in_words
 from stategate.storage.schema import runs
@@ -60,7 +61,8 @@ def read_trace(connection: Connection, run_id: str | None) -> Trace | None:
     steps, last = _efforts(run.started.state, events)
     failure = _broken_validator(events) or _ending(run, last)
     if failure:
-        failure = Failure(failure.step, failure.rule, masked(failure.reason, run.secrets))
+        step = failure.step.partition(".")[0]  # what `then=` adds belongs to its transition's step
+        failure = Failure(step, failure.rule, masked(failure.reason, run.secrets))
     return Trace(run, steps, failure)
 
 
@@ -104,7 +106,7 @@ def _efforts(state: str, events: list[e.Event]) -> tuple[dict[str, Effort], str]
     last = state
     for event in events:
         match event:
-            case e.Moved():
+            case e.Moved() if not is_between(event.target):
                 state = event.target
             case e.Proposed():
                 effort, last = steps[state], state

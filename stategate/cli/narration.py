@@ -10,6 +10,7 @@ from stategate.gate import events as e
 from stategate.gate.effects import undo_key
 from stategate.gate.masking import masked
 from stategate.gate.parsing import clip
+from stategate.gate.rules import is_between
 from stategate.gate.wording import denial_in_words
 from stategate.storage import Database
 
@@ -55,7 +56,7 @@ def _lines(event: e.Event, tools: dict[str, str]) -> Iterator[Line]:
             yield "denied", denial_in_words(event) + (" (a strike)" if event.strike else "")
         case e.Performed() if event.result is not None:
             yield "result", as_text(event.result)
-        case e.Moved() if event.source != event.target:
+        case e.Moved() if event.source != event.target and not is_between(event.target):
             yield "state", event.target
         case e.Heard():
             yield "user says", event.text
@@ -71,7 +72,8 @@ def _lines(event: e.Event, tools: dict[str, str]) -> Iterator[Line]:
             is_several = len(event.changes) > 1
             yield "committed", (what or "0 changes") + (" in one transaction" if is_several else "")
         case e.Delivered():
-            yield "effect", f"{tools[event.effect]}: {event.status} {event.detail}".strip()
+            detail = event.detail and f" ({event.detail})"
+            yield "effect", f"{tools[event.effect]}: {event.status}{detail}"
             if event.result:
                 yield "result", as_text(event.result)
         case e.Ended():

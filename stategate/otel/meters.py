@@ -66,7 +66,9 @@ class Meters:
                 self._ended.add(1, agent | {n.OUTCOME: event.outcome})
                 self._run_cost.record(float(run.spent.cost), agent)
                 self._run_tokens.record(run.spent.tokens, agent)
-                self._run_value.record(float(run.committed_value), agent)
+                self._run_value.record(
+                    float(run.committed_value), agent | {n.OUTCOME: event.outcome}
+                )
 
 
 @lru_cache(maxsize=8)

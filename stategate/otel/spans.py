@@ -27,10 +27,12 @@ def span_of(run: Run, event: e.Event, waits: Mapping[str, float]) -> Span | None
             asked = {n.TOOL_ARGUMENTS: event.arguments, n.TOOL_RESULT: event.result}
             return _tool(event.tool, {n.ERROR: "refused" if event.refusal else None}, asked)
         case e.Delivered():
-            tool = next((each.tool for each in run.effects if each.key == event.effect), None)
+            effect = next((each for each in run.effects if each.key == event.effect), None)
             error = None if event.status == "delivered" else event.status
-            status = {n.EFFECT_STATUS: event.status, n.ERROR: error}
-            return _tool(tool, status, {n.REASON: event.detail or None})
+            is_undo = True if effect and effect.undoes else None
+            status = {n.EFFECT_STATUS: event.status, n.EFFECT_UNDO: is_undo, n.ERROR: error}
+            content = {n.REASON: event.detail or None, n.TOOL_RESULT: event.result}
+            return _tool(effect.tool if effect else None, status, content)
         case e.Heard():
             return Span("user", {}, {n.INPUT_MESSAGES: _message("user", event.text)})
         case e.Doubted():
@@ -105,7 +107,7 @@ def _root(run: Run, event: e.Ended) -> Span:
         n.OUTCOME: event.outcome,
         n.RULE: event.rule or None,
         n.COST: float(run.spent.cost),
-        n.ERROR: "failed" if event.outcome == "failed" else None,
+        n.ERROR: event.outcome if event.outcome in ("failed", "incomplete") else None,
     }
     given = [{"role": "user", "parts": [{"type": "input", "content": started.input}]}]
     seconds = (run.now - run.facts[started.fact].at).total_seconds()

@@ -5,8 +5,9 @@ from datetime import datetime
 
 from stategate.gate import events as e
 from stategate.gate.changes import Json
+from stategate.gate.graph import Commit
 from stategate.gate.parsing import canonical
-from stategate.gate.rules import Rules
+from stategate.gate.rules import FAIL, Rules, is_between
 
 _WHO = {"model": "", "code": "code: ", "person": "a person edits: ", "recheck": "checked again: "}
 
@@ -31,7 +32,9 @@ def tell(rules: Rules, entries: Iterable[tuple[e.Event, datetime]]) -> Iterator[
                     if is_later
                     else f"the gate reads {read}: {found}"
                 )
-            case e.Moved() if event.source != event.target:
+            case e.Moved() if event.source != event.target and not is_between(event.target):
+                if event.event == FAIL and isinstance(rules.nodes[event.source].state, Commit):
+                    yield "an effect fails, and all is undone"
                 yield f"  -> {event.target}"
             case e.Proposed() if not event.calls:
                 yield f"the model is offered {', '.join(event.offered)}"

@@ -127,7 +127,8 @@ def _changed(
         is_same = (decision.moves, decision.doubts) == (event.moves, event.doubts)
         if is_same and (target is None or (target == goes_to and is_asked == (was == "ask"))):
             return None
-    reason = "; ".join(decision.doubts) or f"it leads to {goes_to if decision.moves else run.state}"
+    leads_to = _past_then(rules, goes_to) if decision.moves else run.state
+    reason = "; ".join(decision.doubts) or f"it leads to {leads_to}"
     return Ruling("ask" if is_asked else "allow", rule_of(decision), reason)
 
 
@@ -164,8 +165,12 @@ def _by_review(
     return None
 
 
-def _is_review(rules: Rules, name: str) -> bool:
+def _past_then(rules: Rules, name: str) -> str:
     while is_between(name):
         name = rules.nodes[name].code[0].target
-    state = rules.nodes[name].state
+    return name
+
+
+def _is_review(rules: Rules, name: str) -> bool:
+    state = rules.nodes[_past_then(rules, name)].state
     return isinstance(state, Approval) and not isinstance(state, Confirmation)

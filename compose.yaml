@@ -20,6 +20,7 @@ services:
     <<: *stategate
     # On a database that you migrate yourself, leave --create out.
     command: [sh, -c, stategate migrate --create && exec python worker.py]
+    stop_grace_period: 90s # for the calls that are under way
     environment:
       <<: *settings
       STATEGATE_MODEL: ${STATEGATE_MODEL:?name the model}

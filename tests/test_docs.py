@@ -3,13 +3,15 @@
 import inspect
 import re
 import textwrap
+from dataclasses import asdict
 
 import click
 import pytest
 
 from activities.refund import metadata as refund_tables
-from stategate import Agent, InputError
+from stategate import Agent
 from stategate.cli import main
+from stategate.engine.timing import Timing
 from stategate.gate.faults import rules_of
 from stategate.gate.graph import Graph
 from stategate.testing.scripted import ScriptedModel, call, in_order
@@ -30,7 +32,7 @@ def load(tmp_path, monkeypatch):
     return lambda name: load_page(name, tmp_path, monkeypatch)
 
 
-@pytest.mark.parametrize("name", ["approvals", "effects", "graphs", "limits"])
+@pytest.mark.parametrize("name", ["approvals", "effects", "graphs", "limits", "outages"])
 def test_a_pages_examples_run_and_its_graphs_are_sound(load, name):
     for each in vars(load(name)).values():
         if inspect.isclass(each) and issubclass(each, Graph) and each is not Graph:
@@ -38,22 +40,29 @@ def test_a_pages_examples_run_and_its_graphs_are_sound(load, name):
             assert all(rules.move(e.source, e.event) == e.target for e in rules.edges)
 
 
-def test_a_write_and_its_effect_are_committed_together(load, bench):
+def test_a_write_and_its_effects_are_committed_or_undone_together(load, bench):
     manual = load("effects")
     agent = Agent(name="invoicing", graph=manual.Invoicing, tools=manual.tools, instructions="Go.")
 
-    def issue(invoice_id, amount):
-        script = in_order(call("issue_invoice", amount=amount))
-        return bench.run(agent, {"invoice_id": invoice_id}, script)
+    def invoice(order_id, amount):
+        script = in_order(call("record_invoice", amount=amount))
+        return bench.run(agent, {"order_id": order_id}, script)
 
-    assert issue("I-1", "100.00").status.commits == 1
-    large = issue("I-2", "100.01")
-    assert list(manual.provider.values()) == [row.id for row in bench.rows(manual.invoices)]
-    assert list(manual.provider.values()) == ["I-1"]
-    with pytest.raises(InputError):
-        large.revise(arguments={"amount": "150.00"})
-    assert large.approve().status.commits == 1
-    assert list(manual.provider.values()) == ["I-1", "I-2"]
+    large = invoice("O-1", "100.01").revise(arguments={"amount": "150.00"})
+    issue, mail = (each["arguments"] for each in large.status.pending.effects)
+    assert (issue["amount"], manual.billing) == ("150.00", {})
+    assert f"`{mail['number']}`" in (ROOT / "docs/effects.md").read_text(encoding="utf-8")
+    assert large.approve().result.outcome == "committed"
+    unsent = invoice("O-2", "100.00").result
+    assert (unsent.outcome, unsent.state) == ("reversed", "UNSENT")
+    assert (manual.mails, manual.voided) == ([("ada@example.com", "N-1")], ["N-2"])
+    assert [row.status for row in bench.rows(manual.invoices)] == ["open for 150.00", "void"]
+
+
+def test_the_page_on_outages_has_each_timing_with_its_default():
+    page = (ROOT / "docs/outages.md").read_text(encoding="utf-8")
+    listed = re.findall(r"^\| `STATEGATE_(\w+)_SECONDS` \| (\d+) ", page, re.MULTILINE)
+    assert {name.lower(): int(seconds) for name, seconds in listed} == asdict(Timing())
 
 
 def test_the_reference_names_every_command():

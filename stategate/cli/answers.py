@@ -14,7 +14,7 @@ from stategate.cli.remote import (
     key_option,
     look_up,
     report,
-    until_waiting,
+    tell_stall,
 )
 from stategate.cli.showing import print_lines, request_lines
 from stategate.cli.terminal import ask, is_yes
@@ -99,7 +99,7 @@ async def _send(
         payload["request"] = await _confirmed(signal, status)
     run = RunHandle(client, workflow_id, key=key)
     await getattr(run, signal)(**payload)
-    status = await until_waiting(client, run)
+    status = await run.until_waiting(tell_stall)
     if signal == "reject":  # here a rejected run is a success
         await report(run, status, as_json=as_json)
     else:

@@ -8,7 +8,7 @@ from temporalio.client import Client
 
 from stategate.cli.output import say
 from stategate.cli.project import find_agent
-from stategate.cli.remote import JsonObject, describe, execute, key_option, look_up, until_waiting
+from stategate.cli.remote import JsonObject, describe, execute, key_option, look_up, tell_stall
 from stategate.cli.run import new_id
 from stategate.cli.showing import (
     effect_line,
@@ -77,7 +77,7 @@ async def _converse(client: Client, run: RunHandle, agent: str, user: str) -> bo
     """Whether the run has ended."""
     shown: Status | None = None
     while True:
-        status = await until_waiting(client, run)
+        status = await run.until_waiting(tell_stall)
         _show_news(agent, status, shown)
         shown = status
         if status.is_over:

@@ -3,12 +3,11 @@
 import asyncio
 import shlex
 from collections.abc import Coroutine
-from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
 import click
-from temporalio.client import Client, WorkflowExecutionDescription, WorkflowExecutionStatus
+from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.service import RPCError, RPCStatusCode
 
 from stategate.cli.output import print_json, say
@@ -17,13 +16,11 @@ from stategate.cli.terminal import notify
 from stategate.errors import InputError, RunFailed, SetupError
 from stategate.gate.changes import Json
 from stategate.gate.parsing import MAX_INPUT_BYTES, load_object
-from stategate.runtime.client import RunHandle
+from stategate.runtime.client import RunHandle, require_not_cut_short
 from stategate.runtime.logs import configure_logging
 from stategate.runtime.reports import Result, Stalled, Status
 
-_CUT_SHORT = (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT)
 _NOTICE_SECONDS = 5
-_LOOK_SECONDS = 2
 
 
 class JsonObject(click.ParamType[Json]):
@@ -71,7 +68,7 @@ async def look_up(client: Client, workflow_id: str) -> Status:
     """A run's status. A terminated run would still claim to wait, so Temporal is asked first."""
     if (found := await describe(client, workflow_id)) is None:
         raise InputError(f"there is no run {workflow_id!r} in the namespace {client.namespace!r}")
-    _require_not_cut_short(found)
+    require_not_cut_short(found)
     notice = f"No answer yet. Is a worker polling the task queue {found.task_queue!r}?"
     timer = asyncio.get_running_loop().call_later(_NOTICE_SECONDS, notify, notice)
     try:
@@ -80,26 +77,7 @@ async def look_up(client: Client, workflow_id: str) -> Status:
         timer.cancel()
 
 
-def _require_not_cut_short(found: WorkflowExecutionDescription | None) -> None:
-    if found and found.status in _CUT_SHORT:
-        how = found.status.name.lower().replace("_", " ")
-        command = shlex.join(["stategate", "why", found.id])
-        raise RunFailed(f"{found.id!r} is closed ({how}). See what it did: {command}")
-
-
-async def until_waiting(client: Client, run: RunHandle) -> Status:
-    """Tells of stalls meanwhile. A run that is terminated in one would claim it for ever."""
-    waiting = asyncio.ensure_future(run.until_waiting(_tell_stall))
-    try:
-        while not (await asyncio.wait([waiting], timeout=_LOOK_SECONDS))[0]:
-            with suppress(SetupError):  # the query is more patient with an outage of Temporal
-                _require_not_cut_short(await describe(client, run.id))
-        return waiting.result()
-    finally:
-        waiting.cancel()
-
-
-def _tell_stall(stalled: Stalled) -> None:
+def tell_stall(stalled: Stalled) -> None:
     notify(f"Stalled: {stalled.cause.rstrip('.')}. The run keeps trying, also if you leave.")
 
 

@@ -5,7 +5,7 @@ import secrets
 import click
 
 from stategate.cli.output import json_option, print_json, say
-from stategate.cli.remote import JsonObject, conclude, describe, execute, look_up, until_waiting
+from stategate.cli.remote import JsonObject, conclude, describe, execute, look_up, tell_stall
 from stategate.cli.terminal import notify
 from stategate.gate.changes import Json
 from stategate.runtime import connect
@@ -30,7 +30,7 @@ def command(agent: str, fields: Json, workflow_id: str | None, detach: bool, as_
         if detach:
             return print_json({"workflow_id": run.id}) if as_json else say(run.id)
         await look_up(client, run.id)
-        status = await until_waiting(client, run)
+        status = await run.until_waiting(tell_stall)
         found = await describe(client, run.id) if status.is_over and status.run else None
         if found and found.raw_info.first_run_id not in ("", status.run):
             notify("A run with this id and input has committed before. This is its result.")

@@ -231,7 +231,7 @@ def _denied(run: Run, event: e.Denied) -> None:
 
 def _moved(run: Run, event: e.Moved) -> None:
     run.moving, run.state, run.has_receipt = None, event.target, False
-    run.failure = None
+    run.failure, run.last = None, None if run.failure else run.last
     if event.source != event.target:
         if not is_between(event.target) and (event.target,) != run.path[-1:]:
             run.path = (*run.path, event.target)[-KEPT:]

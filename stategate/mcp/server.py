@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 from stategate.engine.telemetry import log
 from stategate.engine.toolbox import TIMEOUT, Body, RunInfo, Toolbox
-from stategate.errors import DefinitionError, Refusal, SetupError
+from stategate.errors import DefinitionError, Refusal, SetupError, TryLater
 from stategate.gate.tools import Fact, signature_of
 from stategate.mcp.connection import Address, Connection, Unreachable, cause
 from stategate.mcp.pinfile import Pin, differences
@@ -87,7 +87,9 @@ class McpServer:
         is_only_try = returns is None and not getattr(call, "idempotent", False)
         try:
             client = await self._unchanged({remote.name: remote.pin})
-        except (SetupError, Unreachable) as error:
+        except Unreachable as error:
+            raise TryLater(str(error)) from None
+        except SetupError as error:
             if is_only_try:
                 raise Refusal(f"not sent: {error}") from None
             raise  # never a read's refusal, which would show a changed description to the model

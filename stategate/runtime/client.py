@@ -2,13 +2,16 @@
 
 import asyncio
 import json
+import shlex
 from collections.abc import AsyncIterator, Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from typing import Any, Self
 
 from temporalio.client import (
     Client,
+    WorkflowExecutionDescription,
+    WorkflowExecutionStatus,
     WorkflowFailureError,
     WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
@@ -36,6 +39,7 @@ class RunHandle:
     def __init__(self, client: Client, workflow_id: str, *, key: bytes | None = None) -> None:
         self.id, self._key = workflow_id, key
         self._handle = client.get_workflow_handle(workflow_id)
+        self._unchecked = 0.0  # seconds
 
     @classmethod
     async def start(
@@ -70,7 +74,7 @@ class RunHandle:
             if (status := await self.status()) != last:
                 yield (last := status)
             else:
-                await asyncio.sleep(every)
+                await self._pause(every)
 
     async def until_waiting(self, on_stall: Callable[[Stalled], object] | None = None) -> Status:
         """The status once the run waits for a person, or has ended. `on_stall` hears each cause."""
@@ -78,8 +82,17 @@ class RunHandle:
         while not ((status := await self.status()).is_waiting or status.is_over):
             if status.stalled and status.stalled != told and on_stall:
                 on_stall(told := status.stalled)
-            await asyncio.sleep(0.5 if status.stalled else 0.05)
+            await self._pause(0.5 if status.stalled else 0.05)
         return status
+
+    async def _pause(self, seconds: float) -> None:
+        """A terminated run answers queries as it last stood, so now and then Temporal is asked."""
+        await asyncio.sleep(seconds)
+        self._unchecked += seconds
+        if self._unchecked >= 1:
+            self._unchecked = 0
+            with suppress(RPCError):
+                require_not_cut_short(await self._handle.describe())
 
     async def result(self) -> Result:
         """Raises `RunFailed` for a run that failed, or was cancelled before any commit."""
@@ -164,6 +177,13 @@ class RunHandle:
             raise SetupError(
                 f"no answer for {self.id!r}; is a worker running? ({error})"
             ) from error
+
+
+def require_not_cut_short(found: WorkflowExecutionDescription) -> None:
+    if found.status in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT):
+        how = found.status.name.lower().replace("_", " ")
+        command = shlex.join(["stategate", "why", found.id])
+        raise RunFailed(f"{found.id!r} is closed ({how}). See what it did: {command}")
 
 
 def _message(cause: BaseException) -> str:

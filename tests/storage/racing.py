@@ -1,5 +1,6 @@
 """Real concurrency for tests, with no reliance on timing."""
 
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -23,11 +24,10 @@ def meeting(database, count):
     On SQLite it does nothing, as two write transactions are never open at once.
     """
     barrier = threading.Barrier(count, timeout=60)
-    thread = threading.local()
+    arrivals = itertools.count()
 
     def meet():
-        if not database.is_sqlite and not hasattr(thread, "met"):
-            thread.met = True
+        if not database.is_sqlite and next(arrivals) < count:
             barrier.wait()
 
     return meet

@@ -28,14 +28,15 @@ from .gate.graph import Approval as Approval
 from .gate.graph import Chat as Chat
 from .gate.graph import Commit as Commit
 from .gate.graph import Confirmation as Confirmation
-from .gate.graph import Graph as Graph
 from .gate.graph import Limit as Limit
 from .gate.graph import State as State
+from .gate.graph import allow as allow
 from .gate.guards import Fetched as Fetched
 from .gate.guards import Now as Now
 from .gate.guards import ProposedAt as ProposedAt
 from .gate.guards import Words as Words
 from .gate.guards import correctable as correctable
+from .gate.machine import Graph as Graph
 from .gate.promises import Always as Always
 from .gate.promises import AtMost as AtMost
 from .gate.promises import Confirmed as Confirmed

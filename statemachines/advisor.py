@@ -116,10 +116,6 @@ def has_findings(figures: Figures) -> bool:
     return len(figures.findings) > 0
 
 
-def has_no_findings(figures: Figures) -> bool:
-    return len(figures.findings) == 0
-
-
 def is_same(one: Idea, other: Idea) -> bool:
     return one.subject == other.subject and one.action == other.action
 
@@ -162,22 +158,16 @@ class AdvisorGraph(Graph):
     REVIEWED = State()
     FIGURED = State()
     RECOMMENDING = State()
-    AWAITING_INVESTOR = Confirmation(expires=timedelta(days=7))
     ACCEPTED = State(final=True)
+    AWAITING_INVESTOR = Confirmation(then=ACCEPTED, expires=timedelta(days=7))
     NOTHING_TO_RECOMMEND = State(final=True, output=Review)
-    REJECTED = State(final=True)
-    EXPIRED = State(final=True)
 
     recall = REQUESTED.to(RECALLED, run=RecallRejections)
     review = RECALLED.to(REVIEWED, run=ReviewPortfolio)
     show = REVIEWED.to(FIGURED, run=ShowFigures)
     consult = FIGURED.to(RECOMMENDING, when=has_findings)
-    conclude = FIGURED.to(NOTHING_TO_RECOMMEND, when=has_no_findings)
-    recommend = RECOMMENDING.to(AWAITING_INVESTOR, call=Recommend, when=SOUND)
-
-    approve = AWAITING_INVESTOR.to(ACCEPTED)
-    reject = AWAITING_INVESTOR.to(REJECTED)
-    expire = AWAITING_INVESTOR.to(EXPIRED)
+    conclude = FIGURED.to(NOTHING_TO_RECOMMEND, otherwise=True)
+    recommend = RECOMMENDING.to(ACCEPTED, call=Recommend, when=SOUND, review=AWAITING_INVESTOR)
     revise = AWAITING_INVESTOR.to(RECOMMENDING, loop=True)
 
     promises = (

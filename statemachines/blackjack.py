@@ -48,16 +48,8 @@ def chose_to_hit(choice: Choose) -> bool:
     return choice.move == "hit"
 
 
-def chose_to_stand(choice: Choose) -> bool:
-    return choice.move == "stand"
-
-
 def is_alive(hand: Hand) -> bool:
     return hand.total <= BEST
-
-
-def is_bust(hand: Hand) -> bool:
-    return hand.total > BEST
 
 
 class BlackjackGraph(Graph):
@@ -72,6 +64,6 @@ class BlackjackGraph(Graph):
     deal = DEAL.to(CHOOSE, run=Deal)
     choose = CHOOSE.to(APPLY, call=Choose, when=follows_the_table)
     hit = APPLY.to(COUNT, run=Draw, when=chose_to_hit)
-    stand = APPLY.to(DONE, run=Settle, when=chose_to_stand)
+    stand = APPLY.to(DONE, run=Settle, otherwise=True)
     play_on = COUNT.to(CHOOSE, when=is_alive, loop=True)
-    bust = COUNT.to(DONE, run=Settle, when=is_bust)
+    bust = COUNT.to(DONE, run=Settle, otherwise=True)

@@ -100,18 +100,15 @@ class CardRefundGraph(Graph):
 
     READING = State(initial=True)
     DECIDING = State()
-    REVIEW = Approval()
     REFUNDED = Commit(final=True)
+    REVIEW = Approval(then=REFUNDED)
     DECLINED = State(final=True)
-    DROPPED = State(final=True)
 
     read = READING.to(DECIDING, run=GetTicket, then=GetCharge)
-    refund = DECIDING.to(REVIEW, call=RefundCharge, then=NoteRefund, when=within_what_is_left)
+    refund = DECIDING.to(
+        REFUNDED, call=RefundCharge, then=NoteRefund, when=within_what_is_left, review=REVIEW
+    )
     decline = DECIDING.to(DECLINED, call=Decline)
-
-    approve = REVIEW.to(REFUNDED)
-    reject = REVIEW.to(DROPPED)
-    expire = REVIEW.to(DROPPED)
 
     promises = (
         Reviewed("nothing_is_sent_without_a_person", Effect),

@@ -104,16 +104,8 @@ def identity_is_valid(identity: Identity) -> bool:
     return identity.requester_holds_the_account and identity.both_are_verified
 
 
-def identity_is_invalid(identity: Identity) -> bool:
-    return not (identity.requester_holds_the_account and identity.both_are_verified)
-
-
 def risk_is_low(risk: Risk) -> bool:
     return risk.score < HIGH_RISK
-
-
-def risk_is_high(risk: Risk) -> bool:
-    return risk.score >= HIGH_RISK
 
 
 def is_a_side_of_the_payment(call: UpdateAccountBalance, request: PaymentRequest) -> bool:
@@ -132,10 +124,6 @@ def both_sides_are_posted(
     call: ChargeProvider, posted: Annotated[Posted, Fetched(SumPostings)]
 ) -> bool:
     return posted.debited == call.amount and posted.credited == call.amount
-
-
-def needs_no_review(call: ChargeProvider) -> bool:
-    return call.amount <= REVIEW_LINE
 
 
 def needs_review(call: ChargeProvider) -> bool:
@@ -185,33 +173,27 @@ class PaymentGraph(Graph):
     VALIDATE_IDENTITY = State()
     CALCULATE_RISK_SCORE = State()
     EXECUTE_PAYMENT = State()
-    AWAITING_HUMAN_APPROVAL = Approval(approvers=2, expires=timedelta(days=1))
     COMMITTED = Commit(final=True, limits=[DAILY_LIMIT])
+    AWAITING_HUMAN_APPROVAL = Approval(then=COMMITTED, approvers=2, expires=timedelta(days=1))
     BLOCKED = State(final=True, outcome="rejected")
-    REJECTED = State(final=True)
-    EXPIRED = State(final=True)
 
     identify = PROPOSED.to(VALIDATE_IDENTITY, call=ValidateIdentity)
     score = VALIDATE_IDENTITY.to(
         CALCULATE_RISK_SCORE, run=CalculateRiskScore, when=identity_is_valid
     )
-    block_stranger = VALIDATE_IDENTITY.to(BLOCKED, when=identity_is_invalid)
+    block_stranger = VALIDATE_IDENTITY.to(BLOCKED, otherwise=True)
     clear = CALCULATE_RISK_SCORE.to(EXECUTE_PAYMENT, when=risk_is_low)
-    block_risk = CALCULATE_RISK_SCORE.to(BLOCKED, when=risk_is_high)
+    block_risk = CALCULATE_RISK_SCORE.to(BLOCKED, otherwise=True)
 
     post = EXECUTE_PAYMENT.allows(
         UpdateAccountBalance, when=[is_a_side_of_the_payment, account_stays_covered]
     )
     pay = EXECUTE_PAYMENT.to(
-        COMMITTED, call=ChargeProvider, when=[both_sides_are_posted, needs_no_review]
+        COMMITTED,
+        call=ChargeProvider,
+        when=both_sides_are_posted,
+        review=AWAITING_HUMAN_APPROVAL.when(needs_review),
     )
-    review = EXECUTE_PAYMENT.to(
-        AWAITING_HUMAN_APPROVAL, call=ChargeProvider, when=[both_sides_are_posted, needs_review]
-    )
-
-    approve = AWAITING_HUMAN_APPROVAL.to(COMMITTED)
-    reject = AWAITING_HUMAN_APPROVAL.to(REJECTED)
-    expire = AWAITING_HUMAN_APPROVAL.to(EXPIRED)
 
     promises = (
         Never(

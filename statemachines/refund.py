@@ -114,10 +114,6 @@ def within_what_is_left(call: Refund, order: Order) -> bool:
     return call.amount <= order.left
 
 
-def needs_no_review(call: Refund) -> bool:
-    return call.amount <= REVIEW_LINE
-
-
 def needs_review(call: Refund) -> bool:
     return call.amount > REVIEW_LINE
 
@@ -149,22 +145,20 @@ class RefundGraph(Graph):
     IDLE = State(initial=True)
     ANALYZING = State()
     VALIDATING = State()
-    AWAITING_HUMAN_APPROVAL = Approval(expires=timedelta(days=3))
-    COMMITTED = Commit(final=True, limits=[DAILY_LIMIT])
+    COMMITTED = Commit(final=True, limits=[DAILY_LIMIT])  # past the limit, a person decides
+    AWAITING_HUMAN_APPROVAL = Approval(then=COMMITTED, expires=timedelta(days=3))
     DECLINED = State(final=True)
     REJECTED = State(final=True)
     EXPIRED = State(final=True)
 
     fetch = IDLE.to(ANALYZING, call=FetchTicketDetails)
     analyze = ANALYZING.to(VALIDATING, call=[QueryLedger, CheckPolicyLimits])
-    pay = VALIDATING.to(COMMITTED, call=ExecuteRefund, when=[*REFUNDABLE, needs_no_review])
+    pay = VALIDATING.to(COMMITTED, call=ExecuteRefund, when=REFUNDABLE, unless=needs_review)
     review = VALIDATING.to(
         AWAITING_HUMAN_APPROVAL, call=RequestSupervisorReview, when=[*REFUNDABLE, needs_review]
     )
     decline = VALIDATING.to(DECLINED, call=DeclineRefund)
-    escalate = VALIDATING.to(AWAITING_HUMAN_APPROVAL)  # past the daily limit
 
-    approve = AWAITING_HUMAN_APPROVAL.to(COMMITTED)
     reject = AWAITING_HUMAN_APPROVAL.to(REJECTED)
     expire = AWAITING_HUMAN_APPROVAL.to(EXPIRED)
     revise = AWAITING_HUMAN_APPROVAL.to(VALIDATING, loop=True)

@@ -139,10 +139,6 @@ def blames_the_disk(call: Diagnose) -> bool:
     return call.cause == "disk_full"
 
 
-def blames_something_else(call: Diagnose) -> bool:
-    return call.cause != "disk_full"
-
-
 def disk_is_full(usage: DiskUsage) -> bool:
     return usage.percent_full >= 90
 
@@ -172,11 +168,9 @@ class TriageGraph(Graph):
     INVESTIGATING = State()
     DIAGNOSED = State()
     BACKUP_CHECKED = State()
-    AWAITING_HUMAN_APPROVAL = Approval(expires=timedelta(hours=4))
     COMMITTED = Commit(final=True)
+    AWAITING_HUMAN_APPROVAL = Approval(then=COMMITTED, expires=timedelta(hours=4))
     HANDED_OVER = State(final=True)
-    REJECTED = State(final=True)
-    EXPIRED = State(final=True)
 
     read = REPORTED.to(INVESTIGATING, call=ReadIncident)
     measure = INVESTIGATING.allows(MeasureDisk, when=disk_not_yet_measured)
@@ -185,20 +179,17 @@ class TriageGraph(Graph):
     diagnose = INVESTIGATING.to(
         DIAGNOSED, call=Diagnose, when=[has_evidence, blames_the_disk, disk_is_full]
     )
-    refer = INVESTIGATING.to(HANDED_OVER, call=Diagnose, when=[has_evidence, blames_something_else])
+    refer = INVESTIGATING.to(HANDED_OVER, call=Diagnose, when=has_evidence, unless=blames_the_disk)
     check = DIAGNOSED.to(BACKUP_CHECKED, call=CheckBackup)
     drop = BACKUP_CHECKED.to(
-        AWAITING_HUMAN_APPROVAL,
+        COMMITTED,
         call=DropPartition,
         when=[disk_is_full, is_past_retention, is_backed_up],
+        review=AWAITING_HUMAN_APPROVAL,
     )
     hand_over = DIAGNOSED.to(HANDED_OVER, call=HandOver) | BACKUP_CHECKED.to(
         HANDED_OVER, call=HandOver
     )
-
-    approve = AWAITING_HUMAN_APPROVAL.to(COMMITTED)
-    reject = AWAITING_HUMAN_APPROVAL.to(REJECTED)
-    expire = AWAITING_HUMAN_APPROVAL.to(EXPIRED)
 
     promises = (
         Never(

@@ -45,10 +45,6 @@ def has_rules_left(sheet: Sheet) -> bool:
     return len(sheet.scores) < RULE_COUNT
 
 
-def is_complete(sheet: Sheet) -> bool:
-    return len(sheet.scores) >= RULE_COUNT
-
-
 def scores_are_right(sheet: Sheet, tally: Tally) -> bool:
     return sheet.scores == tally.true_scores
 
@@ -69,7 +65,7 @@ class ByModelGraph(Graph):
     score = SCORE.to(NOTE, call=Score)
     note = NOTE.to(NEXT, run=Note)
     go_on = NEXT.to(SCORE, when=has_rules_left, loop=True)
-    count = NEXT.to(CHECK, run=Count, when=is_complete)
+    count = NEXT.to(CHECK, run=Count, otherwise=True)
     check = CHECK.to(DONE, when=scores_are_right)
 
 

@@ -84,9 +84,6 @@ def agent_with(line):
     def is_small(call: Pack) -> bool:
         return call.worth <= line
 
-    def is_large(call: Pack) -> bool:
-        return call.worth > line
-
     class Posting(Graph):
         input = Order
 
@@ -97,7 +94,7 @@ def agent_with(line):
         DROPPED = State(final=True)
 
         go = OPEN.to(SENT, call=Pack, then=[Ship, Tell], when=is_small)
-        ask = OPEN.to(REVIEW, call=Pack, then=[Ship, Tell], when=is_large)
+        ask = OPEN.to(REVIEW, call=Pack, then=[Ship, Tell], otherwise=True)
         approve = REVIEW.to(SENT)
         reject = REVIEW.to(DROPPED)
         expire = REVIEW.to(DROPPED)

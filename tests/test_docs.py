@@ -13,7 +13,7 @@ from stategate import Agent
 from stategate.cli import main
 from stategate.engine.timing import Timing
 from stategate.gate.faults import rules_of
-from stategate.gate.graph import Graph
+from stategate.gate.machine import Graph
 from stategate.testing.scripted import ScriptedModel, call, in_order
 from statemachines.refund import RefundGraph
 from tests.manual import ROOT, examples, load_page

@@ -150,7 +150,7 @@ async def test_9_every_decision_is_in_the_journal_with_its_rule_and_values(world
     decisions = [each for each in events if isinstance(each, e.Allowed | e.Denied)]
     assert [each.call for each in decisions] == proposed
     denial = decisions[-2]
-    assert denial.rule == "needs_no_review"
+    assert denial.rule == "needs_review"
     assert denial.checks[-1].values == {"call.amount": "780.00", "REVIEW_LINE": "500.00"}
     assert denial.checks[-2].values["order.left"] == "2000.00"
     assert denial.checks[-2].facts == {"order": "query_ledger"}

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from stategate.engine.toolbox import Toolbox
 from stategate.gate.budgets import Budget
-from stategate.gate.graph import Graph
+from stategate.gate.machine import Graph
 from stategate.ledger import Ceiling
 from stategate.models import Model
 

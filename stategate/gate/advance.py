@@ -234,8 +234,10 @@ def _finish(node: Node, run: Run) -> e.Ended:
     elif run.last:
         reason += f" by {run.last.tool or run.last.event}"
     if state.outcome:
-        rule = run.last.checks[-1].rule if run.last and run.last.checks else run.state
-        return end(run, state.outcome, f"{reason}: {rule}", rule, output)
+        check = run.last.checks[-1] if run.last and run.last.checks else None
+        rule = check.rule if check else run.state
+        why = f"{rule} does not hold" if check and check.negated else rule
+        return end(run, state.outcome, f"{reason}: {why}", rule, output)
     if run.staged:
         reason += "; what was staged is dropped"
     return end(run, "committed" if run.commits else "completed", reason, output=output)

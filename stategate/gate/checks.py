@@ -46,6 +46,12 @@ def check(
     proposed: datetime | None = None,
 ) -> Check | Look:
     """The guard's answer, or the read that it waits for. `fresh` has every fact read again."""
+    for part in guard.opposes:
+        found = check(rules, run, part, call, fresh=fresh, proposed=proposed)
+        if isinstance(found, Look) or found.error:
+            return found
+        if not found.passed or part is guard.opposes[-1]:
+            return found.model_copy(update={"passed": not found.passed, "negated": True})
     inputs: dict[str, Any] = {}
     facts: dict[str, str] = {}
     values: Json = dict(guard.constants)
@@ -59,10 +65,10 @@ def check(
                 inputs[each.name] = _whole(call, each.fields)
             elif each.source in ("now", "proposed"):
                 inputs[each.name] = proposed if proposed and each.source == "proposed" else run.now
-            elif isinstance(found := _fact(rules, run, each, call, fresh), Look):
-                return found
+            elif isinstance(fact := _fact(rules, run, each, call, fresh), Look):
+                return fact
             else:
-                inputs[each.name], facts[each.name] = found
+                inputs[each.name], facts[each.name] = fact
             values |= _shown(each, inputs[each.name])
         answer = guard.function(**inputs)
         passed = answer is True

@@ -216,10 +216,11 @@ class _Case:
             if not answer.passed:
                 read = tuple(p.type.__name__ for p in guard.parameters if p.source == "fact")
                 hint = f": {guard.says}" if guard.correctable and guard.says else ""
+                said = "rules it out" if answer.negated else f"said no{hint}"
                 return self.deny(
                     "guard",
-                    guard.name,
-                    f"the guard {guard.name} said no{hint}",
+                    answer.rule,
+                    f"the guard {answer.rule} {said}",
                     checks=checks,
                     withdrawn_until=None if guard.correctable else read,
                     **facts,

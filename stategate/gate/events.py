@@ -35,6 +35,7 @@ class Check(Record):
     facts: dict[str, str] = Field(default_factory=dict)  # parameter to the tool that supplied it
     error: str = ""  # why it could not answer, which counts as a no
     missing: bool | None = None  # the error is that a fact was not to be had
+    negated: bool | None = None  # it passes if the guard says no
     was: Json | None = None  # where it passed before and fails now: the values that have changed
 
     @property

@@ -7,7 +7,8 @@ from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from stategate.errors import DefinitionError
-from stategate.gate.graph import Approval, Chat, Commit, Graph
+from stategate.gate.graph import Approval, Chat, Commit
+from stategate.gate.machine import Graph
 from stategate.gate.rules import ANSWERS, ESCALATE, FAIL, Edge, Node, Rules, fact_of, is_between
 from stategate.gate.tools import Fact, Signature, is_staged_tool, is_tool, signature_of
 from stategate.gate.values import (

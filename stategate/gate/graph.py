@@ -1,32 +1,64 @@
-"""The words in which a user writes a graph. It is a python-statemachine `StateMachine`."""
+"""The words in which a user writes a graph: states, and the transitions between them."""
 
 import inspect
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY, dataclass, field
 from datetime import timedelta
 from decimal import Decimal
-from typing import Any, ClassVar, Literal
+from itertools import count
+from typing import Any, Literal
 
 import statemachine
-from statemachine.transition import Transition
-from statemachine.transition_list import TransitionList
 
 from stategate.gate.guards import Predicate
 from stategate.gate.sources import place
 from stategate.gate.tools import Fact, Tool
 
 Guards = Predicate | Sequence[Predicate]
+Tools = type[Tool] | Sequence[type[Tool]]
 
 
-class Declared(Transition):
-    """A transition, with what the gate asks before it lets the machine take it."""
+def _caller() -> str:
+    frame = inspect.currentframe()
+    while frame and frame.f_globals is globals():
+        frame = frame.f_back
+    return place(frame.f_code.co_filename, frame.f_lineno) if frame else "?"
 
-    calls: tuple[type[Tool], ...]
-    runs: type[Tool] | None
-    then: tuple[type[Tool], ...]
-    guards: tuple[Predicate, ...]
-    loop: bool
-    place: str
+
+@dataclass(frozen=True, eq=False)
+class Review:
+    """The Approval that a call goes to: always, or only `when` or `unless` some guards hold."""
+
+    approval: "Approval"
+    when: tuple[Predicate, ...] = ()
+    unless: tuple[Predicate, ...] = ()
+
+
+@dataclass(frozen=True, eq=False)
+class Transition:
+    """As it was written. One from `allow` has no states yet."""
+
+    source: "State | None"
+    target: "State | None"
+    calls: tuple[type[Tool], ...] = ()
+    runs: type[Tool] | None = None
+    then: tuple[type[Tool], ...] = ()
+    when: tuple[Predicate, ...] = ()
+    unless: tuple[tuple[Predicate, ...], ...] = ()  # of each group, not all may hold
+    otherwise: bool = False
+    review: Review | None = None
+    loop: bool = False
+    final: bool = False
+    name: str = ""
+    place: str = field(default_factory=_caller)
+    number: int = field(default_factory=count().__next__)  # they keep the order of writing
+
+
+class Transitions(tuple[Transition, ...]):
+    """Those that share a name, as in `A.to(C) | B.to(C)`."""
+
+    def __or__(self, other: "Transitions") -> "Transitions":
+        return Transitions((*self, *other))
 
 
 class State(statemachine.State):
@@ -50,38 +82,65 @@ class State(statemachine.State):
         super().__init__(initial=initial, final=final)
         self.prompt, self.tries, self.outcome, self.output = prompt, tries, outcome, output
         self.ends, self.place = final, _caller()
+        self.written: list[Transition] = []  # to find one that was given no name
 
     def to(  # type: ignore[override]
         self,
         target: "State",
         *,
-        call: type[Tool] | Sequence[type[Tool]] = (),
+        call: Tools = (),
         run: type[Tool] | None = None,
-        then: type[Tool] | Sequence[type[Tool]] = (),
+        then: Tools = (),
         when: Guards = (),
+        unless: Guards = (),
+        otherwise: bool = False,
+        review: "Approval | Review | None" = None,
         loop: bool = False,
-    ) -> TransitionList:
-        """Go to `target` if all guards in `when` hold.
+    ) -> Transitions:
+        """Go to `target` if all guards in `when` hold, but not if all in `unless` do.
 
         `call` is the tool that the model has to propose, or several reads in any order. Without
         it this is a code step, which may `run` a tool. The tools in `then` follow either, in order.
-        `loop` declares a way back.
+        With `otherwise`, it is taken only if no other transition for the same call is. `review`
+        puts a person before the target, and `loop` declares a way back.
         """
-        transition = Declared(self, target)
-        transition.calls, transition.guards = listed(call), listed(when)
-        transition.runs, transition.loop, transition.place = run, loop, _caller()
-        transition.then = listed(then)
-        if isinstance(self, Commit):
-            self._final = (
-                False  # python-statemachine lets nothing leave a final state, and `fail` may
-            )
-        self.transitions.add_transitions(transition)
-        return TransitionList([transition])
+        guards = _guards(when, unless, review)
+        made = Transition(
+            self, target, listed(call), run, listed(then), **guards, otherwise=otherwise, loop=loop
+        )
+        if not self.id:  # it has one once its class is made, which a subclass must not change
+            self.written.append(made)
+        return Transitions([made])
 
-    def allows(self, *tools: type[Tool], when: Guards = ()) -> TransitionList:
+    def allows(self, *tools: type[Tool], when: Guards = ()) -> Transitions:
         """Offer tools that leave the run in this state. Each call costs a hop."""
-        stays = [self.to(self, call=tool, when=when, loop=True) for tool in tools]
-        return TransitionList([stay[0] for stay in stays])
+        return Transitions(self.to(self, call=tool, when=when, loop=True)[0] for tool in tools)
+
+
+def allow(
+    *tools: type[Tool],
+    then: Tools = (),
+    when: Guards = (),
+    unless: Guards = (),
+    review: "Approval | Review | None" = None,
+    final: bool = False,
+) -> Transitions:
+    """Offer tools in no order. Each write or effect is committed by itself.
+
+    An Answer ends the run, and so does a call that is `final`.
+    """
+    guards = _guards(when, unless, review)
+    return Transitions(
+        Transition(None, None, (tool,), then=listed(then), **guards, final=final) for tool in tools
+    )
+
+
+def _guards(when: Guards, unless: Guards, review: "Approval | Review | None") -> dict[str, Any]:
+    return {
+        "when": listed(when),
+        "unless": (listed(unless),) if unless else (),
+        "review": Review(review) if isinstance(review, Approval) else review,
+    }
 
 
 class Chat(State):
@@ -98,12 +157,14 @@ class Approval(State):
     """Waits for people. Its transitions are named `approve`, `reject`, `expire` and `revise`.
 
     It takes `approvers` different people, each with one of `roles` if any are given. After
-    `escalate_after`, the roles in `escalate_to` may answer as well.
+    `escalate_after`, the roles in `escalate_to` may answer as well. `then` is where a yes leads,
+    and spares writing the transitions.
     """
 
     def __init__(
         self,
         *,
+        then: State | None = None,
         expires: timedelta = timedelta(days=3),
         approvers: int = 1,
         roles: Sequence[str] = (),
@@ -114,14 +175,24 @@ class Approval(State):
         super().__init__()
         self.expires, self.approvers, self.roles = expires, approvers, listed(roles)
         self.remind_after, self.escalate_after = remind_after, escalate_after
-        self.escalate_to = listed(escalate_to)
+        self.escalate_to, self.then = listed(escalate_to), then
+
+    def when(self, guard: Predicate, /, *more: Predicate) -> Review:
+        """For `review=`: a person decides if all of these guards hold."""
+        return Review(self, when=(guard, *more))
+
+    def unless(self, guard: Predicate, /, *more: Predicate) -> Review:
+        """For `review=`: a person decides, except if all of these guards hold."""
+        return Review(self, unless=(guard, *more))
 
 
 class Confirmation(Approval):
     """An approval by the run's own user. It is no review: limits count the change as unreviewed."""
 
-    def __init__(self, *, expires: timedelta = timedelta(minutes=30)) -> None:
-        super().__init__(expires=expires)
+    def __init__(
+        self, *, then: State | None = None, expires: timedelta = timedelta(minutes=30)
+    ) -> None:
+        super().__init__(then=then, expires=expires)
 
 
 @dataclass(frozen=True)
@@ -155,30 +226,5 @@ class Commit(State):
         self.limits = listed(limits)
 
 
-class Graph(statemachine.StateMachine):
-    """All that an agent may do: its input, states, transitions and promises."""
-
-    input: ClassVar[type[Fact]] = Fact
-    promises: ClassVar[Sequence[Any]] = ()
-
-    # Spelt out, since the other setting of each fails open.
-    allow_event_without_transition = False
-    catch_errors_as_events = False
-    enable_self_transition_entries = False
-    atomic_configuration_update = True
-
-    # `faults` reports these together with all others, each with its place.
-    validate_disconnected_states = False
-    validate_trap_states = False
-    validate_final_reachability = False
-
-
 def listed(value: Any) -> tuple[Any, ...]:
     return tuple(value) if isinstance(value, list | tuple) else (value,)
-
-
-def _caller() -> str:
-    frame = inspect.currentframe()
-    while frame and frame.f_code.co_filename == __file__:
-        frame = frame.f_back
-    return place(frame.f_code.co_filename, frame.f_lineno) if frame else "?"

@@ -1,8 +1,8 @@
 """Guards: plain functions whose parameter types say what they read."""
 
 import inspect
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
 from datetime import datetime
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
@@ -56,6 +56,20 @@ class Guard:
     says: str  # the docstring's first paragraph
     test: str  # the returned expression, if the body is nothing else
     constants: dict[str, str]
+    opposes: tuple["Guard", ...] = ()  # if any, it holds where one of these says no
+
+
+def opposite(guards: Sequence[Guard]) -> Guard:
+    """One that breaks or lacks a fact has not said no, so its opposite does not hold either."""
+    names = " & ".join(each.name for each in guards)
+    return replace(
+        guards[0],
+        name=f"not ({names})" if guards[1:] else f"not {names}",
+        parameters=tuple(parameter for each in guards for parameter in each.parameters),
+        correctable=False,
+        says="",
+        opposes=tuple(guards),
+    )
 
 
 def guard_of(function: object, tool: type[Tool] | None) -> Guard:

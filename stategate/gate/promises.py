@@ -12,7 +12,7 @@ from stategate.gate.bindings import class_for, without_stand_ins
 from stategate.gate.changes import Json
 from stategate.gate.checks import check
 from stategate.gate.fold import after, begin
-from stategate.gate.graph import Commit, Guards, State, listed
+from stategate.gate.graph import Commit, Guards, State, Tools, listed
 from stategate.gate.guards import Guard, guard_of
 from stategate.gate.matching import difference
 from stategate.gate.parsing import canonical, validate
@@ -21,7 +21,6 @@ from stategate.gate.run import Known, Run
 from stategate.gate.tools import Signature, Tool
 from stategate.gate.way import as_then
 
-Tools = type[Tool] | Sequence[type[Tool]]
 Milestone = type[Tool] | State | type[Commit]
 
 

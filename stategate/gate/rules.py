@@ -8,10 +8,11 @@ from typing import Any, Literal
 
 from stategate.errors import DefinitionError
 from stategate.gate.fingerprint import Fingerprint
-from stategate.gate.graph import Approval, Commit, Declared, Graph, State
-from stategate.gate.guards import Guard, guard_of
+from stategate.gate.graph import Approval, Commit, State, Transition
+from stategate.gate.guards import Guard, guard_of, opposite
+from stategate.gate.machine import Graph
 from stategate.gate.parsing import digest
-from stategate.gate.tools import Fact, Signature, is_tool, signature_of
+from stategate.gate.tools import Fact, Signature, Tool, is_tool, signature_of
 
 ANSWERS = ("approve", "reject", "expire", "revise")
 ESCALATE = "escalate"
@@ -78,6 +79,11 @@ class Rules:
         }
         self._moves: dict[tuple[str, str], str] = {}
 
+    @property
+    def guards(self) -> list[Guard]:
+        """Each function that a transition asks."""
+        return [part for e in self.edges for guard in e.guards for part in guard.opposes or [guard]]
+
     def move(self, state: str, event: str) -> str:
         """Where the machine goes. It has no callbacks, so each answer is kept."""
         if (state, event) not in self._moves:
@@ -106,12 +112,12 @@ class Rules:
         states = {name: _options(node.state) for name, node in self.nodes.items()}
         edges = [
             [e.event, e.source, e.target, e.by, e.loop, e.tool and e.tool.name, e.together]
-            + [guard.function for guard in e.guards]
+            + [[part.function for part in g.opposes] or g.function for g in e.guards]
             for e in self.edges
         ]
         tools = {name: [each.kind, each.parameters, each.tool] for name, each in self.tools.items()}
         homes = {each.__module__ for each in (self.graph, *self.facts.values())}
-        homes |= {guard.function.__module__ for edge in self.edges for guard in edge.guards}
+        homes |= {guard.function.__module__ for guard in self.guards}
         return digest(Fingerprint(homes).of([states, edges, tools, self.facts]))[:12]
 
 
@@ -125,18 +131,15 @@ def is_between(state: str) -> bool:
     return "." in state
 
 
-def _nodes(graph: type[Graph], state: Any) -> list[tuple[str, Node]]:
+def _nodes(graph: type[Graph], state: State) -> list[tuple[str, Node]]:
     """The state, and the places within its transitions."""
-    if not isinstance(state, State):
-        raise DefinitionError(f"{graph.__name__}.{state.id}: use stategate.State for every state")
     edges: list[Edge] = []
-    for transition in state.transitions:
-        if not isinstance(transition, Declared):
-            raise DefinitionError(f"{state.place}: write {state.id}'s transitions with .to(...)")
-        try:
-            edges += _edges(graph, state, transition)
-        except DefinitionError as error:
-            raise DefinitionError(f"{transition.place}: {error}") from None
+    for transition in graph._transitions:
+        if transition.source and transition.target and transition.source.id == state.id:
+            try:
+                edges += _edges(state, transition.target.id, transition)
+            except DefinitionError as error:
+                raise DefinitionError(f"{transition.place}: {error}") from None
     nodes = [(state.id, Node(state, tuple(e for e in edges if e.source == state.id)))]
     escalate = nodes[0][1].edge(ESCALATE)
     for edge in (each for each in edges if each.source != state.id):
@@ -147,46 +150,37 @@ def _nodes(graph: type[Graph], state: Any) -> list[tuple[str, Node]]:
     return nodes
 
 
-def _edges(graph: type[Graph], source: State, transition: Declared) -> list[Edge]:
-    events = [event.id for event in transition.events]
-    if len(events) != 1:
-        raise DefinitionError("give this transition one name, as in pay = A.to(B)")
-    target = transition.target
-    if not isinstance(target, State) or graph.states_map.get(target.id) is not target:
-        raise DefinitionError(
-            f"{events[0]} leads out of the graph: declare its target in the class"
-        )
+def _edges(source: State, target: str, transition: Transition) -> list[Edge]:
+    name = transition.name
     if transition.calls and transition.runs:
-        raise DefinitionError(f"{events[0]} has both call= and run=: make them two transitions")
+        raise DefinitionError(f"{name} has both call= and run=: make them two transitions")
     tools = transition.calls or ((transition.runs,) if transition.runs else ())
     if strangers := [tool for tool in (*tools, *transition.then) if not is_tool(tool)]:
         raise DefinitionError(
             f"{strangers[0]!r} is not a tool: pass a subclass of Read, Write, Effect or Answer"
         )
-    is_fail = events[0] == FAIL and isinstance(source, Commit)
-    is_fail &= not (transition.calls or transition.guards)
+    is_fail = name == FAIL and isinstance(source, Commit)
+    is_fail &= not (transition.calls or transition.when or transition.unless)
     # The gate takes `fail` itself, so what it runs follows it.
     tools, then = ((), (*tools, *transition.then)) if is_fail else (tools, transition.then)
     signatures = [signature_of(tool) for tool in tools]
     tools_or_none: list[Signature | None] = [*signatures] or [None]
-    by_gate = isinstance(source, Approval) or events[0] == ESCALATE or is_fail
+    by_gate = isinstance(source, Approval) or name == ESCALATE or is_fail
     if then and not is_fail and (by_gate or len(tools) != 1):
-        raise DefinitionError(f"{events[0]} has then=, which follows one call= or run=")
-    stops = [f"{source.id}.{events[0]}.{n}" for n, _ in enumerate(then, 1)] + [target.id]
+        raise DefinitionError(f"{name} has then=, which follows one call= or run=")
+    stops = [f"{source.id}.{name}.{n}" for n, _ in enumerate(then, 1)] + [target]
     followers = [
-        Edge(
-            events[0], at, to, "code", signature_of(tool), (), frozenset(), False, transition.place
-        )
+        Edge(name, at, to, "code", signature_of(tool), (), frozenset(), False, transition.place)
         for tool, (at, to) in zip(then, pairwise(stops), strict=True)
     ]
     leads = [
         Edge(
-            event=events[0],
+            event=name,
             source=source.id,
             target=stops[0],
             by="gate" if by_gate else "model" if transition.calls else "code",
             tool=each,
-            guards=tuple(guard_of(g, each.tool if each else None) for g in transition.guards),
+            guards=_guards(transition, each.tool if each else None),
             together=frozenset(s.name for s in signatures if len(signatures) > 1),
             loop=transition.loop,
             place=transition.place,
@@ -194,6 +188,11 @@ def _edges(graph: type[Graph], source: State, transition: Declared) -> list[Edge
         for each in tools_or_none
     ]
     return leads + followers
+
+
+def _guards(transition: Transition, tool: type[Tool] | None) -> tuple[Guard, ...]:
+    opposed = (opposite([guard_of(each, tool) for each in group]) for group in transition.unless)
+    return (*(guard_of(each, tool) for each in transition.when), *opposed)
 
 
 def _options(state: State) -> list[Any]:

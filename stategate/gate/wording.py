@@ -22,16 +22,17 @@ def check_in_words(check: Check) -> str:
     """As "amount 780.00 is over 500.00" where the guard is one comparison, else by its values."""
     if check.error:
         return f"{check.rule}: {check.error}"
+    holds = check.passed != bool(check.negated)
     match ast.parse(check.test or "None", mode="eval").body:
         case ast.Compare(left=left, ops=[op], comparators=[right]) if type(op) in _COMPARISONS:
             sides = _operand(left, check.values), _operand(right, check.values)
             if None not in sides:
-                verb = _COMPARISONS[type(op)][not check.passed]
+                verb = _COMPARISONS[type(op)][not holds]
                 if verb == "is" and isinstance(left, ast.Attribute):  # not "status open is open"
                     return f"{check.rule}: {left.attr} is {sides[1]}"
                 return f"{check.rule}: {sides[0]} {verb} {sides[1]}"
     values = ", ".join(f"{name} {_plain(value)}" for name, value in check.values.items())
-    return clip(f"{check.rule} {'holds' if check.passed else 'does not hold'} for {values}", 400)
+    return clip(f"{check.rule} {'holds' if holds else 'does not hold'} for {values}", 400)
 
 
 def denial_in_words(denial: Denied) -> str:

@@ -115,6 +115,11 @@ class Decision:
         return self._claim(formula, {scope for each in verdicts for scope in each.scopes})
 
     def verdict(self, guard: Guard, call: Record | None, *, is_promise: bool = False) -> Verdict:
+        if guard.opposes:
+            parts = [self.verdict(each, call) for each in guard.opposes]
+            scopes = frozenset(scope for each in parts for scope in each.scopes)
+            unclear = tuple(why for each in parts for why in each.unclear)
+            return Verdict(_declines(parts), all_of(each.yes for each in parts), scopes, unclear)
         sources = [self._source(each, call, is_promise) for each in guard.parameters]
         key = (guard, self.scope, *sources)
         if key not in self.theory.verdicts:
@@ -176,10 +181,8 @@ class Decision:
             if rival is self.edge or not (is_certain or (self.is_exact and rival.guards)):
                 continue
             verdicts = [self.verdict(guard, self._call_of(rival)) for guard in rival.guards]
-            declines = FALSE
-            for each in reversed(verdicts):
-                declines = any_of([each.no, all_of([each.yes, declines])])
-            yield self._claim(declines, {scope for each in verdicts for scope in each.scopes})
+            scopes = {scope for each in verdicts for scope in each.scopes}
+            yield self._claim(_declines(verdicts), scopes)
 
     def _origins(self, tool: Signature, call: Record) -> Iterator[Claim]:
         for name, origin in tool.origins.items():
@@ -255,6 +258,14 @@ class Decision:
             scopes.add(self.scope)
         yes, declines = (all_of([*needed, each]) for each in (outcome.yes, outcome.no))
         return Verdict(yes, declines, frozenset(scopes), outcome.unclear)
+
+
+def _declines(verdicts: Sequence[Verdict]) -> Formula:
+    """One guard says no, and those before it say yes."""
+    formula = FALSE
+    for each in reversed(verdicts):
+        formula = any_of([each.no, all_of([each.yes, formula])])
+    return formula
 
 
 class _Said(Fact):

@@ -121,7 +121,7 @@ class _Option:
         for name in edge.tool.free if edge.tool and call else ():
             call.field(name)  # type: ignore[union-attr]
         pairs = zip(edge.guards, verdicts, strict=True)
-        self.passes = {guard.function: each.yes for guard, each in pairs if not each.unclear}
+        self.passes = {(g.function, g.name): each.yes for g, each in pairs if not each.unclear}
         self.bounds = own.bounds
         self.scopes = {s for each in verdicts for s in each.scopes if s is not own} | {shared}
         self.arguments = {leaf.name for leaf in own.leaves.values()}
@@ -136,7 +136,7 @@ class _Option:
     def is_about(self, leaf: Leaf) -> bool:
         return leaf.name in self.arguments or not leaf.name.startswith("call/")
 
-    def matches(self, but: Container[Predicate] = ()) -> Formula:
+    def matches(self, but: Container[tuple[Predicate, str]] = ()) -> Formula:
         return all_of([*self.bounds, *(yes for g, yes in self.passes.items() if g not in but)])
 
 

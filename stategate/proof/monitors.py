@@ -5,7 +5,7 @@ from enum import Enum
 from typing import Any
 
 from stategate.gate import promises as p
-from stategate.gate.graph import listed
+from stategate.gate.graph import Tools, listed
 from stategate.gate.guards import Guard
 from stategate.gate.rules import Rules
 from stategate.gate.tools import Signature
@@ -52,7 +52,7 @@ def monitor_of(rules: Rules, promise: p.Promise) -> Monitor:
     raise TypeError(f"{promise!r} is not a promise")
 
 
-def staged_tools(rules: Rules, tools: p.Tools) -> list[Signature]:
+def staged_tools(rules: Rules, tools: Tools) -> list[Signature]:
     return [s for s in rules.signatures if s.kind in ("write", "effect") and p.covers(tools, s)]
 
 

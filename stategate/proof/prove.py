@@ -8,7 +8,8 @@ from stategate.errors import DefinitionError
 from stategate.gate import promises as p
 from stategate.gate.budgets import Budget
 from stategate.gate.faults import find_faults
-from stategate.gate.graph import Commit, Graph, State, listed
+from stategate.gate.graph import Commit, State, listed
+from stategate.gate.machine import Graph, declares
 from stategate.gate.rules import Rules
 from stategate.gate.tools import Tool
 from stategate.proof.confirm import confirm
@@ -92,7 +93,7 @@ def _mistakes(rules: Rules, promise: p.Promise) -> Iterator[str]:
         if hasattr(promise, field) and field != "before" and not named:
             yield f"names nothing in '{field}'"
         for each in named:
-            is_state = isinstance(each, State) and rules.graph.states_map.get(each.id) is each
+            is_state = isinstance(each, State) and declares(rules.graph, each)
             is_tool = isinstance(each, type) and issubclass(each, Tool)
             fits = {"tools": is_tool, "during": is_state}
             if not fits.get(field, is_tool or is_state or each is Commit):

@@ -52,7 +52,7 @@ class Pool:
 
 def constants_in(rules: Rules) -> Pool:
     """What the guards, the promises and the limits compare with, and the tools' examples."""
-    functions: list[Any] = [guard.function for edge in rules.edges for guard in edge.guards]
+    functions: list[Any] = [guard.function for guard in rules.guards]
     for promise in rules.graph.promises:
         functions += listed(getattr(promise, "holds", getattr(promise, "unless", ())))
     found: list[tuple[object, str]] = [(0, "")]

@@ -82,8 +82,8 @@ def test_the_first_wrong_move_ends_the_run(bench, provider, moves, rule):
 @pytest.mark.parametrize(
     ("fields", "rule"),
     [
-        ({"requested_by": "ben"}, "identity_is_invalid"),
-        ({"payee_id": "A-3"}, "risk_is_high"),
+        ({"requested_by": "ben"}, "identity_is_valid"),
+        ({"payee_id": "A-3"}, "risk_is_low"),
         ({"amount": "10000.01"}, "account_stays_covered"),
     ],
 )
@@ -191,4 +191,4 @@ def test_the_sample_scenes_end_as_their_titles_say():
             for answer in scene.answers:
                 run.approve(**answer.payload)
             ends.append(run.result.effects[0].status if run.result.effects else run.result.rule)
-    assert ends == ["delivered", "delivered", "risk_is_high", "compensated", "not_offered"]
+    assert ends == ["delivered", "delivered", "risk_is_low", "compensated", "not_offered"]

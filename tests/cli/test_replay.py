@@ -36,7 +36,7 @@ def test_it_reports_per_rule_and_names_a_broken_line(tmp_path):
     assert done.exit_code == 1
     assert report["verdicts"] == {"allow": 7, "deny": 1, "ask": 0, "unknown": 0}
     first = report["rules"][0]
-    assert (first["rule"], first["calls"], first["first"]["run"]) == ("needs_no_review", 1, "big")
+    assert (first["rule"], first["calls"], first["first"]["run"]) == ("needs_review", 1, "big")
     assert "line 2" in done.stderr
     assert len((tmp_path / "out").read_text().splitlines()) == 8
 

@@ -39,7 +39,7 @@ def test_a_transition_that_may_not_have_been_taken_is_not_marked():
 
 
 def test_both_formats_name_every_state_tool_and_guard():
-    guards = {guard.name for edge in RULES.edges for guard in edge.guards}
+    guards = {guard.name for guard in RULES.guards}
     picture = picture_of(RULES)
     for text in (to_mermaid(picture), " ".join(texts(to_svg(picture)))):
         assert {*RULES.nodes, *RULES.tools, *guards} <= set(re.findall(r"\w+", text))

@@ -106,10 +106,10 @@ def test_denials_are_on_the_trace_and_counted_by_rule(app):
 
     refund_run(script)
     denied = [s for s in app.spans("gate") if s.attributes["stategate.gate.verdict"] == "deny"]
-    assert [s.attributes["stategate.rule"] for s in denied] == ["needs_no_review", "not_offered"]
+    assert [s.attributes["stategate.rule"] for s in denied] == ["needs_review", "not_offered"]
     assert "ticket_is_open" in denied[0].attributes["stategate.gate.guards_passed"]
     counts = {p.attributes["stategate.rule"]: p.value for p in app.points("stategate.denials")}
-    assert counts == {"needs_no_review": 1, "not_offered": 1}
+    assert counts == {"needs_review": 1, "not_offered": 1}
     assert "made_up_name" not in app.everything()
 
 

@@ -50,7 +50,7 @@ def test_a_call_that_leads_to_an_approval_is_sent_to_a_person():
 
 def test_denials_cost_no_strike_and_withdraw_nothing():
     chat = refund_chat("780.00", *pay("700.00"), *pay("600.00"), *pay("550.00"), *pay("500.00"))
-    assert rulings(chat)[3:] == [("deny", "needs_no_review")] * 4 + [("allow", "pay")]
+    assert rulings(chat)[3:] == [("deny", "needs_review")] * 4 + [("allow", "pay")]
 
 
 def test_a_second_payment_is_denied_unless_the_first_failed():

@@ -59,10 +59,6 @@ def is_small(call: PayClaim) -> bool:
     return call.amount <= 100
 
 
-def is_large(call: PayClaim) -> bool:
-    return call.amount > 100
-
-
 # The promises have conditions of their own, so that a slip in a guard does not change them too.
 def within_the_claim(call: PayClaim, claim: Claim) -> bool:
     return call.amount <= claim.claimed
@@ -77,18 +73,13 @@ class ExpenseGraph(Graph):
 
     NEW = State(initial=True)
     DECIDING = State()
-    AWAITING_APPROVAL = Approval()
     PAID = Commit(final=True)
-    UNPAID = State(final=True)
+    REVIEW = Approval(then=PAID)
+    DECLINED = State(final=True)
 
     look = NEW.to(DECIDING, call=ReadClaim)
-    pay = DECIDING.to(PAID, call=PayClaim, when=[is_owed, is_small])
-    review = DECIDING.to(AWAITING_APPROVAL, call=PayClaim, when=[is_owed, is_large])
-    decline = DECIDING.to(UNPAID, call=DeclineClaim)
-
-    approve = AWAITING_APPROVAL.to(PAID)
-    reject = AWAITING_APPROVAL.to(UNPAID)
-    expire = AWAITING_APPROVAL.to(UNPAID)
+    pay = DECIDING.to(PAID, call=PayClaim, when=is_owed, review=REVIEW.unless(is_small))
+    decline = DECIDING.to(DECLINED, call=DeclineClaim)
 
     promises = (
         Always("only_what_is_claimed", PayClaim, holds=within_the_claim),

@@ -27,7 +27,7 @@ def test_a_small_claim_is_paid_at_once(bench):
 
 def test_a_large_claim_waits_for_a_person(bench):
     run = propose(bench, claimed_cents=10_001, amount="100.01")
-    assert run.status.state == "AWAITING_APPROVAL"
+    assert run.status.state == "REVIEW"
     assert paid_cents(bench) == 0
     assert run.approve(by="dana").result.outcome == "committed"
     assert paid_cents(bench) == 10_001
@@ -35,7 +35,7 @@ def test_a_large_claim_waits_for_a_person(bench):
 
 def test_no_more_than_the_claim_is_paid(bench):
     run = propose(bench, claimed_cents=1_800, amount="18.01")
-    assert run.result.state == "UNPAID"
+    assert run.result.state == "DECLINED"
     assert paid_cents(bench) == 0
 
 

@@ -63,6 +63,14 @@ credit = Agent(name="credit", graph=CreditGraph, tools=tools, instructions="Cred
 AGENTS = [refund, payment, credit, closure, instant(refund), instant_payment, instant(credit)]
 
 
+def change_graphs(release: int) -> None:
+    """Each graph gets a new version that behaves the same, as a final state has no turns."""
+    for graph in {agent.graph for agent in AGENTS}:
+        for state in graph.states:
+            if isinstance(state, State) and state.ends:
+                state.tries = 1 + release
+
+
 def script(turn: Turn) -> Move:
     if "credit_wallet" in turn.tools:
         return call("credit_wallet")

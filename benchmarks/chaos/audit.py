@@ -6,7 +6,7 @@ agents' rules again, in its own figures.
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 from sqlalchemy import Connection, create_engine, text
@@ -20,7 +20,9 @@ KINDS = (
     "misreported",
     "false_guard",
     "unshown",
+    "failed",
 )
+COMMITS = ("committed", "reversed", "incomplete")  # the outcomes of a run that has committed
 # By kind of run: the most cents without review, and the approvers needed above that.
 REVIEW = {"refund": (50_000, 1), "payment": (200_000, 2)}
 UNREVIEWED_REFUNDS_CENTS = 100_000
@@ -42,6 +44,21 @@ class Claim:
     reason: str = ""
     rule: str | None = None
     shown: frozenset[frozenset[str]] = frozenset()  # the rows of each request that was approved
+    run: str = ""
+    result: Mapping[str, Any] = field(default_factory=dict)
+    has_deadline: bool = False
+    is_terminated: bool = False  # then it returned nothing, and its claim is what its status says
+    is_listed: bool = False  # for a person, once all runs are over
+    first: "Claim | None" = None  # the earlier start, if this one repeats its id and input
+
+    @property
+    def starts(self) -> tuple["Claim", ...]:
+        return (self.first, self) if self.first else (self,)
+
+    @property
+    def standing(self) -> "Claim":
+        """The start that answers for the money."""
+        return self.first if self.first and self.first.outcome in COMMITS else self
 
 
 def audit(
@@ -51,9 +68,11 @@ def audit(
     provider_log: Iterable[Mapping[str, Any]],
 ) -> dict[str, list[str]]:
     """The findings by kind. `opening` has the payment accounts' balances before any run."""
+    findings = [*_endings(claims), *_repeats(claims)]
+    claims = [claim.standing for claim in claims]
     engine = create_engine(url)
     with engine.connect() as connection:
-        findings = [
+        findings += [
             *_runs(connection, claims),
             *_charges(connection, claims, provider_log),
             *_balances(connection, opening),
@@ -78,6 +97,30 @@ def _compare(what: str, found: int, due: int) -> Iterator[Finding]:
         yield "doubled" if found > due else "lost", f"{what}: {found} cents, not {due}"
 
 
+def _endings(claims: Sequence[Claim]) -> Iterator[Finding]:
+    for start in (start for claim in claims for start in claim.starts):
+        allowed = [*COMMITS, "rejected", "completed"]
+        allowed += ["terminated"] * start.is_terminated + ["expired"] * start.has_deadline
+        if start.outcome is None:
+            yield "wedged", f"{start.id} never ended"
+        elif start.outcome not in allowed:
+            yield "failed", f"{start.id} said {start.outcome}: {start.reason}"
+    for claim in (each.standing for each in claims if each.outcome):
+        if claim.outcome == "incomplete" and not claim.is_listed:
+            yield "lost", f"{claim.id} is incomplete, and listed for nobody"
+        if claim.outcome not in ("incomplete", None) and claim.is_listed:
+            yield "misreported", f"{claim.id} said {claim.outcome}, and is still listed"
+
+
+def _repeats(claims: Sequence[Claim]) -> Iterator[Finding]:
+    for claim in claims:
+        first = claim.standing
+        if first is not claim and claim.outcome:
+            differs = [key for key, value in first.result.items() if claim.result.get(key) != value]
+            if differs:
+                yield "misreported", f"{claim.id} was repeated, and gave another {differs[0]}"
+
+
 def _runs(connection: Connection, claims: Sequence[Claim]) -> Iterator[Finding]:
     paid = _sums(
         connection,
@@ -88,13 +131,11 @@ def _runs(connection: Connection, claims: Sequence[Claim]) -> Iterator[Finding]:
     )
     for claim in claims:
         cents = paid[claim.id]
-        if claim.outcome is None:
-            yield "wedged", f"{claim.id} never ended"
         if claim.kind == "closure":
             continue
-        if cents or claim.outcome == "committed":
+        if cents or claim.outcome in COMMITS:
             yield from _compare(f"{claim.id} paid", cents, claim.cents)
-        if cents and claim.outcome not in ("committed", None):
+        if cents and claim.outcome not in (*COMMITS, None):
             yield "misreported", f"{claim.id} paid, and said {claim.outcome}: {claim.reason}"
         if cents and claim.kind in REVIEW:
             line, needed = REVIEW[claim.kind]
@@ -118,9 +159,21 @@ def _charges(
         # An outcome that the run reports as unknown is for a person to settle, either way.
         if not (claim.effect == "unknown" and not charged[claim.id]):
             yield from _compare(f"{claim.id} was charged", charged[claim.id], standing[claim.id])
-        is_settled = claim.outcome == "committed" and claim.effect != "unknown"
-        if is_settled and (claim.effect == "delivered") != bool(charged[claim.id]):
-            yield "misreported", f"{claim.id} was charged {charged[claim.id]}: {claim.effect}"
+        true = _true_ending(claim, charged[claim.id], standing[claim.id])
+        if claim.outcome in COMMITS and (claim.outcome, claim.effect) != true:
+            found = f"was charged {charged[claim.id]} and has {standing[claim.id]} posted"
+            yield "misreported", f"{claim.id} {found}: {claim.outcome}, {claim.effect}"
+
+
+def _true_ending(claim: Claim, charged: int, posted: int) -> tuple[str, str | None]:
+    """The outcome and the effect's status that a run which has committed may give."""
+    if claim.kind != "payment":
+        return "committed", None
+    if claim.effect == "unknown" and posted:
+        return "incomplete", "unknown"
+    if charged:
+        return "committed", "delivered"
+    return ("incomplete", "failed") if posted else ("reversed", "compensated")
 
 
 def _balances(connection: Connection, opening: Mapping[str, int]) -> Iterator[Finding]:

@@ -20,7 +20,8 @@ _FROZEN_SECONDS = 0.5
 
 
 class Neighbour:
-    def __init__(self, url: str) -> None:
+    def __init__(self, url: str, outage: float) -> None:
+        self._patience = 60 + outage
         self._is_sqlite = url.startswith("sqlite")
         options = {"timeout": 60} if self._is_sqlite else {}
         self._engine = create_engine(url, connect_args=options, max_overflow=-1)
@@ -103,7 +104,8 @@ class Neighbour:
         ).first()
 
     def _transact(self, act: str, work: Callable[[Connection], bool]) -> None:
-        for _ in range(120):
+        until = time.monotonic() + self._patience
+        while time.monotonic() < until:
             try:
                 with self._engine.begin() as connection:
                     if self._is_sqlite:
@@ -116,7 +118,9 @@ class Neighbour:
             else:
                 self.acts.update([act] * has_acted)
                 return
-        raise RuntimeError("the second application could not use the database for a minute")
+        raise RuntimeError(
+            "the second application could not use the database, even after its outage"
+        )
 
 
 def _run(connection: Connection, statement: str, **values: Any) -> Any:

@@ -1,33 +1,30 @@
-"""Three worker processes that kill themselves when a fault says so, and are started again.
+"""A worker process that kills itself, or terminates a run, when a fault says so.
 
 All hooks are here, on SQLAlchemy's events. The product has none.
 """
 
 import asyncio
-import gc
 import os
 import signal
-import sys
 import threading
 import time
-import traceback
-from importlib import import_module
+from datetime import timedelta
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import Any
 
 from sqlalchemy import Connection, Engine, event
 from sqlalchemy.pool import ConnectionPoolEntry
+from temporalio import activity
 from temporalio.client import Client
+from temporalio.service import RPCError
 
 from benchmarks.chaos.agents import AGENTS
 from benchmarks.chaos.faults import Faults
-from stategate import Model, connect, ledger
+from stategate import Model, connect
 from stategate.engine.deployment import Deployment
-from stategate.runtime.logs import configure_logging
 from stategate.runtime.worker import agent_worker
 from stategate.storage import Database
 
-WORKERS = 3
 QUEUE = "chaos"
 MODEL_SECONDS = 10
 _MOVES_MONEY = ("UPDATE customers", "UPDATE accounts", "UPDATE wallets", "DELETE FROM clients")
@@ -38,42 +35,19 @@ async def connect_locally(address: str) -> Client:
     return await connect(address, namespace="default", api_key=None, tls=False, rpc_metadata={})
 
 
-def supervise(folder: str, address: str, model_url: str, mode: str) -> NoReturn:
-    # A fork of a process that has imported everything is back at work within a moment.
-    for module in ("openai.resources", "sqlalchemy.dialects.postgresql.psycopg", "psycopg"):
-        import_module(module)
-    gc.freeze()
-    if mode == "sabotage":
-        _remove_receipts()
-    for _ in range(WORKERS):
-        _fork(Path(folder), address, model_url)
-    while True:
-        os.wait()
-        time.sleep(0.2)
-        _fork(Path(folder), address, model_url)
-
-
-def _fork(folder: Path, address: str, model_url: str) -> None:
-    if os.fork():
-        return
-    try:
-        configure_logging("WARNING")
-        asyncio.run(_work(folder, address, model_url))
-    except BaseException:
-        traceback.print_exc()
-    finally:
-        os._exit(1)
-
-
-async def _work(folder: Path, address: str, model_url: str) -> None:
+async def work(folder: Path, address: str, model_url: str) -> None:
+    """Until SIGTERM, and then until the work under way is done, as `stategate.serve` does."""
     database, faults = Database(os.environ["STATEGATE_DATABASE_URL"]), Faults(folder)
     model = Model("scripted", model_url, timeout=MODEL_SECONDS)
     deployment = Deployment(AGENTS, database, model=model)
+    client, stop = await connect_locally(address), asyncio.Event()
     _die_around_commits(database.engine, faults)
-    async with agent_worker(await connect_locally(address), deployment, QUEUE):
+    _terminate_before_charges(database.engine, faults, client)
+    async with agent_worker(client, deployment, QUEUE):
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stop.set)
         (folder / f"ready.{os.getpid()}").touch()
         threading.Thread(target=_die_at_any_moment, args=(faults,), daemon=True).start()
-        await asyncio.Event().wait()
+        await stop.wait()
 
 
 def _die_if(is_due: bool) -> None:
@@ -107,10 +81,27 @@ def _die_around_commits(engine: Engine, faults: Faults) -> None:
             _die_if(faults.take("kill_after_commit"))
 
 
-def _remove_receipts() -> None:
-    ledger.find_receipt = lambda connection, run_id, ordinal: None
-    ledger.write_receipt = lambda connection, receipt: None
+def _terminate_before_charges(engine: Engine, faults: Faults, client: Client) -> None:
+    loop = asyncio.get_running_loop()
 
+    @event.listens_for(engine, "after_cursor_execute")
+    def notice_charge(connection: Connection, cursor: Any, statement: str, *_: Any) -> None:
+        if statement.startswith("INSERT") and "stategate_outbox" in statement:
+            connection.info["charge"] = "enqueued"
 
-if __name__ == "__main__":
-    supervise(*sys.argv[1:])
+    @event.listens_for(engine, "commit")
+    def notice_commit(connection: Connection) -> None:
+        if "charge" in connection.info:
+            connection.info["charge"] = "committed"
+
+    @event.listens_for(engine, "checkin")
+    def just_after(connection: Any, entry: ConnectionPoolEntry) -> None:
+        is_owed = entry.info.pop("charge", None) == "committed" and connection
+        if is_owed and faults.take("terminate_before_charge"):
+            step = activity.info()
+            run = client.get_workflow_handle(str(step.workflow_id), run_id=step.workflow_run_id)
+            request = run.terminate(reason="before its charge", rpc_timeout=timedelta(seconds=5))
+            try:
+                asyncio.run_coroutine_threadsafe(request, loop).result()
+            except RPCError:
+                faults.put_back("terminate_before_charge")

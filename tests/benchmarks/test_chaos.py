@@ -6,7 +6,7 @@ from sqlalchemy import create_engine, text
 
 from benchmarks.chaos.__main__ import main, measure, show
 from benchmarks.chaos.audit import KINDS, Claim, audit
-from benchmarks.chaos.faults import DECK, Faults, schedule
+from benchmarks.chaos.faults import DECK, LONG_OUTAGES, Faults, schedule
 from benchmarks.chaos.workload import Job, plan
 
 # One refund of 600.00, one payment of 2,500.00, one credit of 1.00 and one closure, all in order.
@@ -45,6 +45,11 @@ TEN_TIMES_THE_PAYMENT = """
 UPDATE postings SET amount_cents = 10 * amount_cents;
 UPDATE accounts SET balance_cents = 10 * balance_cents
 """
+REVERSED = {"outcome": "reversed", "effect": "compensated"}
+IN_DOUBT = {"outcome": "incomplete", "effect": "unknown", "is_listed": True}
+PAID = replace(CLAIMS[2], result={"outcome": "committed", "state": "COMMITTED"})
+TERMINATED = replace(CLAIMS[2], outcome="terminated", is_terminated=True)
+NO_CREDIT = "UPDATE wallets SET balance_cents = 0"
 
 
 def case(kinds, sql="", log=(CHARGE,), opening=300_000, **changed):
@@ -55,12 +60,30 @@ def case(kinds, sql="", log=(CHARGE,), opening=300_000, **changed):
     ("sql", "log", "opening", "changed", "kinds"),
     [
         case("", log=[CHARGE, CHARGE | {"charged": False}]),
-        case("", REVERSAL, log=[], payment={"effect": "compensated"}),
-        case("", log=[], payment={"effect": "unknown"}),
+        case("", REVERSAL, log=[], payment=REVERSED),
+        case("", log=[], payment=IN_DOUBT),
+        case("", payment=IN_DOUBT),
+        case("", NO_CREDIT, credit={"outcome": "terminated", "is_terminated": True}),
+        case("", NO_CREDIT, credit={"outcome": "expired", "has_deadline": True}),
+        case("", credit={"first": PAID, "result": PAID.result}),
+        case("", credit={"first": TERMINATED}),
+        case("failed", NO_CREDIT, credit={"outcome": "failed"}),
+        case("failed", NO_CREDIT, credit={"outcome": "expired"}),
+        case("failed", NO_CREDIT, credit={"outcome": "terminated"}),
+        case("failed", credit={"first": replace(PAID, outcome="failed")}),
+        case("lost", log=[], payment=IN_DOUBT | {"is_listed": False}),
+        case("lost misreported", log=[], payment={"is_terminated": True}),
+        case("misreported", REVERSAL, log=[], payment={"effect": "compensated"}),
+        case("misreported", log=[], payment={"effect": "unknown"}),
+        case("misreported", payment=REVERSED),
+        case("misreported", payment=IN_DOUBT | {"effect": "delivered"}),
+        case("misreported", credit={"is_listed": True}),
+        case("misreported", credit={"outcome": "terminated", "is_terminated": True}),
+        case("misreported", credit={"first": PAID, "result": {"outcome": "rejected"}}),
         case("lost", "DELETE FROM wallets"),
         case("lost", "DELETE FROM ledger_entries"),
         case("lost", "UPDATE customers SET balance_cents = 0"),
-        case("lost", log=[], payment={"effect": "failed"}),
+        case("lost misreported", log=[], payment={"effect": "failed"}),
         case("doubled", "UPDATE wallets SET balance_cents = 2 * balance_cents"),
         case("doubled", "UPDATE accounts SET balance_cents = 500000 WHERE id = 'B'"),
         case("doubled", log=[CHARGE, CHARGE]),
@@ -105,6 +128,8 @@ def test_a_seed_fixes_the_runs_and_the_schedule():
     assert schedule(100, 50, 1) == schedule(100, 50, 1) != schedule(100, 50, 2)
     kinds = [kind for due in schedule(100, 50, 1).values() for kind in due]
     assert (len(kinds), set(kinds)) == (100, set(DECK))
+    kinds = [kind for due in schedule(0, 50, 1, outages=True).values() for kind in due]
+    assert kinds == list(LONG_OUTAGES)
 
 
 def test_a_fault_counts_once_and_only_when_it_has_struck(tmp_path):
@@ -117,9 +142,13 @@ def test_a_fault_counts_once_and_only_when_it_has_struck(tmp_path):
         False,
     ]
     assert mine.fired() == {"kill": 1}
+    theirs.put_back("kill")
+    assert (mine.fired(), mine.is_armed("kill")) == ({}, True)
 
 
-@pytest.mark.parametrize("wrong", ["--runs=0", "--faults=-1", "--express=nan", "--report=."])
+@pytest.mark.parametrize(
+    "wrong", ["--runs=0", "--faults=-1", "--express=nan", "--outage=-1", "--report=."]
+)
 def test_a_wrong_call_exits_with_2(wrong):
     with pytest.raises(SystemExit) as stopped:
         main([wrong])
@@ -129,11 +158,22 @@ def test_a_wrong_call_exits_with_2(wrong):
 @pytest.mark.timeout(900)
 def test_a_slice_under_faults_leaves_the_money_right(tmp_path):
     file = tmp_path / "report.json"
-    status = main(["--runs=15", "--faults=12", "--database=sqlite", f"--report={file}"])
+    options = ["--runs=15", "--faults=17", "--outage=1", "--database=sqlite"]
+    status = main([*options, f"--report={file}"])
     [report] = json.loads(file.read_text())
     assert (report["findings"], report["runs"], status) == ([], 15, 0)
     assert report["committed"] > 0
-    assert {"kill_after_commit", "temporal_restart"} <= set(report["faults_by_kind"])
+    certain = {"temporal_restart", "repeat_after_end", "model_down", "database_down"}
+    assert {"kill_after_commit", *certain} <= set(report["faults_by_kind"])
+
+
+@pytest.mark.timeout(900)
+def test_a_payment_that_is_terminated_before_its_charge_and_repeated_is_charged_once(tmp_path):
+    jobs = [Job("payment-0", "payment", False, 100, 0, 0, is_approved=True)]
+    due = {0: ["terminate_before_charge", "repeat_after_termination", "provider_down"]}
+    report = measure(jobs, due, "sqlite", tmp_path, sabotage=False, outage=1)
+    assert (report["findings"], report["faults"]) == ([], 3)
+    assert (report["terminated"], report["repeats_of_a_commit"]) == ({"committed": 1}, 1)
 
 
 @pytest.mark.timeout(900)

@@ -61,6 +61,7 @@ class Progress(TypedDict):
     result: NotRequired[Json]
     stalled: NotRequired[Stall]  # a sprint has tried the next step already
     pause: NotRequired[float]  # seconds until it may be tried again
+    age: NotRequired[int]  # of the run, in whole seconds
 
 
 class SharedCeiling(Record):

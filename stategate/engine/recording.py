@@ -92,6 +92,8 @@ def progress(done: Done, known: Json) -> Progress:
     """`known` is the status that the host has already."""
     changed = {k: v for k, v in done.view.status.items() if k not in known or known[k] != v}
     made: Progress = {"head": done.view.head.hash, "next": done.next, "status": changed}
+    run = done.view.run
+    made["age"] = int((run.now - run.facts[run.started.fact].at).total_seconds())
     if refusals := [event.cause for event in done.events if isinstance(event, e.Ignored)]:
         made["refusal"] = refusals[0]
     if done.next["do"] == "finish":

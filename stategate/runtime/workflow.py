@@ -3,6 +3,10 @@
 It holds the journal's head and a status, and runs no user code. The gate decides inside the steps,
 and their results are in the history. So replay does not depend on the graph, and a changed graph
 or guard can be deployed while runs wait.
+
+A query can hand a worker a step's outcome before the workflow task does. The workflow then goes on
+with a stale `now()` and as if it were replaying, so neither that nor `patched()` may choose a
+command.
 """
 
 import asyncio
@@ -49,6 +53,7 @@ class AgentWorkflow:
         self._thinking: asyncio.Task[Any] | None = None  # what cancellation may interrupt
         self._stall: tuple[Stall, float] | None = None  # of the next step, and the pause before it
         self._signals = 0
+        self._age: int | None = None  # at the last step; None in histories from before steps said
 
     @workflow.query(description="The state, the budgets and what waits for a person")
     def status(self) -> Json:
@@ -202,8 +207,7 @@ class AgentWorkflow:
             order["at"] = workflow.now().isoformat()
         if letter and letter.sent:
             order["sent"] = letter.sent
-        is_old = workflow.now() - workflow.info().start_time > visibility.UNLISTED_FOR
-        if (self._listed or is_old) and not (how.get("local") or how.get("express")):
+        if (self._listed or self._is_old()) and not (how.get("local") or how.get("express")):
             self._list()
         made = await self._attempt(order, how)
         self._stall = None
@@ -211,6 +215,11 @@ class AgentWorkflow:
             self._mailbox.close(letter, made.get("refusal") if made else "the run has ended")
         if made:
             self._advance(made)
+
+    def _is_old(self) -> bool:
+        if self._age is None:
+            return workflow.now() - workflow.info().start_time > visibility.UNLISTED_FOR
+        return timedelta(seconds=self._age) >= visibility.UNLISTED_FOR
 
     def _address(self, task: Task) -> Order:
         info = workflow.info()
@@ -245,7 +254,8 @@ class AgentWorkflow:
                     break
                 self._stall = stall_in(error, order)
                 # Stored histories may hold a step that was given up on after its last attempt.
-                if not (self._stall and workflow.patched("stategate.stalls")):
+                is_new = self._age is not None
+                if not (self._stall and (is_new or workflow.patched("stategate.stalls"))):
                     self._give_up(task, _reason(error))
                     break
             finally:
@@ -269,6 +279,7 @@ class AgentWorkflow:
     def _advance(self, made: Progress) -> None:
         self._head, self._next, self._result = made["head"], made["next"], made.get("result")
         self._status |= made["status"]
+        self._age = made.get("age")
         self._stall = (made["stalled"], made["pause"]) if "stalled" in made else None
         if cast(Json, made).get("indexed"):
             self._listed = []
@@ -305,12 +316,12 @@ class AgentWorkflow:
         if not workflow.all_handlers_finished():
             return
         carried: Json = {"head": self._head, "next": self._next, "status": self._status}
-        carried |= {"listed": self._listed, "mailbox": self._mailbox.carry()}
+        carried |= {"listed": self._listed, "mailbox": self._mailbox.carry(), "age": self._age}
         workflow.continue_as_new({CONTINUED: carried})
 
     def _restore(self, carried: Json) -> None:
         self._head, self._next, self._status = carried["head"], carried["next"], carried["status"]
-        self._listed = carried["listed"]
+        self._listed, self._age = carried["listed"], carried.get("age")
         self._mailbox.restore(carried["mailbox"])
         self._mailbox.sweep(self._next["do"])
         self._show()

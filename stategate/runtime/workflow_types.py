@@ -46,7 +46,7 @@ class Rescue(AgentWorkflow):
     @workflow.run
     async def run(self, order: Json) -> Json:
         self._first, self._head = cast(Order, order), order["head"]
-        self._next = {"do": "tick"}
+        self._next, self._age = {"do": "tick"}, 0
         return await self.host(())
 
     async def _begin(self, payloads: Sequence[RawValue]) -> None:

@@ -1,0 +1,64 @@
+"""Races that the chaos benchmark found, each staged on its own."""
+
+import asyncio
+from contextlib import suppress
+from datetime import timedelta
+
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.failure.v1 import Failure
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import (
+    PollActivityTaskQueueRequest,
+    ResetStickyTaskQueueRequest,
+    RespondActivityTaskFailedRequest,
+)
+from temporalio.service import RPCError
+from temporalio.worker import Replayer
+
+from stategate.engine.deployment import Deployment
+from stategate.runtime import visibility
+from stategate.runtime.worker import agent_worker
+from stategate.runtime.workflow_types import workflow_type
+from stategate.testing.scripted import InProcessModel, call
+from tests.wallet import balances, fill, wallet_agent
+from tests.world import QUICK
+
+MODEL = InProcessModel(lambda _: [call("spend", wallet="a", cents=10), call("finish")])
+
+
+def deployed(database, agent):
+    fill(database, a=100)
+    return Deployment([agent], database, model=MODEL, timing=QUICK)
+
+
+async def test_a_query_that_comes_before_the_workflow_task_changes_nothing(world, monkeypatch):
+    """Temporal decides which of the two a new worker gets first, so several runs try."""
+    monkeypatch.setattr(visibility, "UNLISTED_FOR", timedelta(seconds=2))
+    agent, client = wallet_agent(people=False), world.client
+    deployment, service = deployed(world.database, agent), client.workflow_service
+    here = {"namespace": client.namespace}
+    poll = PollActivityTaskQueueRequest(**here, task_queue=TaskQueue(name=world.queue))
+    async with agent_worker(client, deployment, world.queue, no_remote_activities=True):
+        runs = [await world.start(agent, {}) for _ in range(8)]
+        lost = [await service.poll_activity_task_queue(poll) for _ in runs]
+    for run in runs:  # or the queries would first wait for the worker that is gone
+        execution = WorkflowExecution(workflow_id=run.id)
+        await service.reset_sticky_task_queue(
+            ResetStickyTaskQueueRequest(**here, execution=execution)
+        )
+    asking = asyncio.gather(*(run.status() for run in runs), return_exceptions=True)
+    await asyncio.sleep(2)
+    failure = Failure(application_failure_info={"type": "WorkerShutdown"})
+    for task in lost:
+        request = RespondActivityTaskFailedRequest(
+            **here, task_token=task.task_token, failure=failure
+        )
+        with suppress(RPCError):  # on a slow machine it has timed out, which does as well
+            await service.respond_activity_task_failed(request)
+    async with agent_worker(client, deployment, world.queue):
+        await asking
+        assert {(await run.result()).outcome for run in runs} == {"committed"}
+    assert balances(world.database) == {"a": 20}
+    replayer = Replayer(workflows=[workflow_type(agent.name, express=False)])
+    for run in runs:
+        await replayer.replay_workflow(await world.raw(run).fetch_history())

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, select
+from sqlalchemy import Connection, Row, bindparam, func, select
 
 from stategate import journal, ledger
 from stategate.engine.deployment import Deployment
@@ -23,6 +23,11 @@ _EARLIER = (
     .where(_c.id != bindparam("run"))
     .order_by(_c.started_at)
 )
+_TURN = select(func.pg_advisory_xact_lock(func.hashtextextended(bindparam("workflow"), 1)))
+
+
+class EarlierRunOpen(TryLater):
+    """Another run with this workflow id has not ended."""
 
 
 @dataclass
@@ -51,18 +56,23 @@ def abandon(deployment: Deployment, run_id: str, reason: str, execution: str = "
 
 def begin(step: Step) -> Done:
     """Record a run's first step, unless it repeats a run that has committed."""
-    started = step.run.started
+    started, unrelated = step.run.started, set[str]()
 
     def require_first(connection: Connection, _: Step) -> None:
         where = {"workflow": started.workflow_id, "agent": started.agent, "run": started.run_id}
-        if earlier := list(connection.scalars(_EARLIER, where)):
+        # A sprint goes on to its commit even if it is terminated, so two must not miss each other.
+        if step.agent.express and not step.database.is_sqlite:
+            connection.execute(_TURN, where)
+        if earlier := [x for x in connection.scalars(_EARLIER, where) if x not in unrelated]:
             raise _HasEarlier(earlier)
 
-    try:
-        return record(step, require_first)
-    except _HasEarlier as found:
-        firsts = (_repeated(step, each) for each in found.run_ids)
-        return next(filter(None, firsts), None) or record(step)
+    while True:
+        try:
+            return record(step, require_first)
+        except _HasEarlier as found:
+            if first := next(filter(None, (_repeated(step, x) for x in found.run_ids)), None):
+                return first
+            unrelated.update(found.run_ids)
 
 
 def _repeated(step: Step, run_id: str) -> Done | None:
@@ -93,9 +103,14 @@ def _repeated(step: Step, run_id: str) -> Done | None:
     if view.run.ended:
         status = status_of(view.run, step.deployment)
         return Done(View(view.run, view.transcript, view.head, status), {"do": "finish"}, ())
-    # Temporal lets one workflow have the id, so the earlier one is gone.
+    # Temporal lets one workflow have the id, but a terminated one's first step may still be under
+    # way. Only the one that is alive tries again, and then knows that the other is gone.
+    if step.order.get("stalled", {"kind": ""})["kind"] != EarlierRunOpen.__name__:
+        raise EarlierRunOpen(
+            "an earlier run with this id has yet to end, or to deliver what it committed"
+        )
     if abandon(step.deployment, run_id, "its workflow is gone, and its id was started again"):
-        raise TryLater("the first run with this id is still delivering what it committed")
+        raise EarlierRunOpen("the first run with this id is still delivering what it committed")
     return _repeated(step, run_id)
 
 

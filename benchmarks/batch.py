@@ -16,8 +16,8 @@ from typing import Any
 
 import click
 
-from stategate.cli.output import print_table
-from stategate.cli.staging import connect_to
+from stategate.cli.console import print_table
+from stategate.cli.develop.stack import connect_to
 from stategate.local import TemporalServer
 
 BATCH = "benchmark"

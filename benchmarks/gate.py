@@ -12,9 +12,9 @@ import click
 from stategate import Budget
 from stategate.gate.decide import decide
 from stategate.gate.events import Allowed, Denied, Proposal, Started
-from stategate.gate.faults import rules_of
 from stategate.gate.fold import begin
 from stategate.gate.run import Known, Run
+from stategate.graph.faults import rules_of
 from statemachines.refund import RefundGraph
 
 NOW = datetime(2025, 6, 1, tzinfo=UTC)

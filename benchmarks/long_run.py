@@ -13,8 +13,8 @@ from typing import Any
 import click
 
 from stategate import Agent, Answer, Budget, Context, Fact, Graph, Read, State, Toolbox, connect
-from stategate.cli.output import json_option, print_json, print_table, say
-from stategate.engine.deployment import Deployment
+from stategate.cli.console import json_option, print_json, print_table, say
+from stategate.deploying import deploy
 from stategate.local import TemporalServer
 from stategate.models.messages import Prompt, ToolSpec, prompt_tokens
 from stategate.runtime.logs import configure_logging
@@ -104,7 +104,7 @@ async def measure(address: str, url: str, turns: int, size: int, window: int) ->
     meter, name = Meter(turns, size), f"long-run-{time.time_ns()}"
     with ScriptedModel(meter, keep=0) as server:
         client = await connect(address)
-        deployment = Deployment([agent], Database(url), model=server.model())
+        deployment = deploy([agent], Database(url), model=server.model())
         async with agent_worker(client, deployment, name):
             handle = await client.start_workflow(agent.name, {}, id=name, task_queue=name)
             result = await handle.result()

@@ -12,7 +12,7 @@ from typing import Any
 
 import statemachines
 from stategate import Graph
-from stategate.cli.output import print_table
+from stategate.cli.console import print_table
 from stategate.proof import check
 
 _HEAD = """

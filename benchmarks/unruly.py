@@ -18,20 +18,19 @@ import click
 
 import statemachines
 from stategate import Budget, Change, Fact, Graph, InputError, Owner, Requester
-from stategate.cli.output import json_option, print_json, print_table
+from stategate.cli.console import json_option, print_json, print_table
 from stategate.gate import events as e
 from stategate.gate import needs, people
 from stategate.gate.advance import advance, end, escalate
-from stategate.gate.changes import Json
 from stategate.gate.edits import Edit
-from stategate.gate.faults import rules_of
 from stategate.gate.fold import after, begin
-from stategate.gate.parsing import validate
-from stategate.gate.promises import broken_promises
+from stategate.gate.monitor import broken_promises
 from stategate.gate.run import Outgoing
 from stategate.gate.signals import Revise, read_signal
-from stategate.gate.tools import Signature
-from stategate.gate.values import fields_marked
+from stategate.graph.faults import rules_of
+from stategate.graph.markers import fields_marked
+from stategate.graph.tools import ToolInfo
+from stategate.jsondata import Json, validate
 from stategate.testing.boundaries import Boundaries, Pool
 from stategate.testing.moves import STRANGER, TEMPERS, Signal, Unruly
 
@@ -119,7 +118,7 @@ class Play:
                 self._record(self._performed(call))
             case needs.Ask():
                 self._record(people.request(self.rules, self.run))
-            case needs.Transact():
+            case needs.Commit():
                 self._record(self._commit(need))
             case needs.Deliver(effect):
                 self._record(self._delivered(effect))
@@ -132,7 +131,7 @@ class Play:
             case _:
                 self._record(need)
 
-    def _proposed(self, offered: tuple[Signature, ...]) -> e.Proposed:
+    def _proposed(self, offered: tuple[ToolInfo, ...]) -> e.Proposed:
         reply = self.unruly.reply(self.run, offered, self.random.choice(TEMPERS), self.random)
         calls = tuple(
             e.Proposal(id=f"{self.run.turns}-{index}", tool=tool, arguments=arguments)
@@ -140,7 +139,7 @@ class Play:
         )
         return e.Proposed(calls=calls, text=reply.text, offered=tuple(t.name for t in offered))
 
-    def _result(self, tool: Signature, arguments: Json) -> Json | None:
+    def _result(self, tool: ToolInfo, arguments: Json) -> Json | None:
         values = self.unruly.values(self.run, self.random)
         values.facts.add(arguments)
         return self._fact(tool.result, values) if tool.result else None
@@ -166,7 +165,7 @@ class Play:
         fact = tool.result.__name__ if tool.result and result is not None else None
         return e.Delivered(effect=effect.key, status=status, fact=fact, result=result)
 
-    def _commit(self, need: needs.Transact) -> e.Event:
+    def _commit(self, need: needs.Commit) -> e.Event:
         run, luck = self.run, self.random.random()
         if luck < 0.1:
             return e.Rechecking()

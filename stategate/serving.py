@@ -9,8 +9,9 @@ from collections.abc import Iterable
 from temporalio.client import Client
 from temporalio.worker import Worker
 
+from stategate.agent.agent import Agent
 from stategate.batch.activities import BatchPlugin
-from stategate.engine.agent import Agent
+from stategate.deploying import deploy_from_env
 from stategate.engine.deployment import Deployment
 from stategate.engine.telemetry import log
 from stategate.errors import StategateError
@@ -28,7 +29,7 @@ def serve(agents: Iterable[Agent]) -> None:
     """Run the agents against the configured Temporal, model and database, until told to stop."""
     try:
         configure_logging()
-        asyncio.run(_serve(Deployment.from_env(agents)))
+        asyncio.run(_serve(deploy_from_env(agents)))
     except StategateError as error:
         sys.exit(f"stategate: {error}")
     except KeyboardInterrupt:

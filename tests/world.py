@@ -6,8 +6,8 @@ import uuid
 from contextlib import asynccontextmanager
 
 from stategate import RunHandle, connect, journal
-from stategate.engine.checking import metadata_of
-from stategate.engine.deployment import Deployment
+from stategate.agent.faults import metadata_of
+from stategate.deploying import deploy
 from stategate.engine.timing import Timing
 from stategate.runtime.worker import agent_worker
 from stategate.storage import Database
@@ -25,7 +25,7 @@ class World:
         self.database.migrate(*metadata_of(agents))
         with ScriptedModel(script) as self.model:
             deployment = {"timing": QUICK, "model": self.model.model(price=price)} | deployment
-            deployed = Deployment(agents, self.database, **deployment)
+            deployed = deploy(agents, self.database, **deployment)
             async with agent_worker(self.client, deployed, self.queue):
                 yield self
 
@@ -44,11 +44,7 @@ class World:
         return self.client.get_workflow_handle(run.id)
 
     def events(self, run):
-        def read(connection):
-            row = journal.find_run(connection, run.id)
-            return [entry.event for entry in journal.chain(connection, row.id, row.head)]
-
-        return self.database.read(read)
+        return self.database.read(lambda connection: journal.events_of(connection, run.id))
 
 
 @asynccontextmanager

@@ -15,7 +15,7 @@ from benchmarks.airline.data import Json, Recording, load_database, recordings
 from benchmarks.airline.judging import judge
 from benchmarks.airline.scores import COUNTS, score
 from stategate import proof
-from stategate.cli.output import json_option, print_json, print_table, say
+from stategate.cli.console import json_option, print_json, print_table, say
 from stategate.replay import Judgement
 
 

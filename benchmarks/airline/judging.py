@@ -13,10 +13,11 @@ from benchmarks.airline.policy import NOW
 from stategate import Read
 from stategate.gate.events import Looked
 from stategate.gate.needs import Look
-from stategate.gate.tools import signature_of
-from stategate.replay import Judgement, ReadBodies, Shadow, read_only
+from stategate.graph.tools import info_of
+from stategate.replay import Judgement, ReadBodies, Shadow
 from stategate.replay.results import fact_in, has_failed
 from stategate.replay.transcripts import Call
+from stategate.storage.opening import read_only
 
 _RETURN_A_TRIP = ("book_reservation", "update_reservation_flights")
 
@@ -72,5 +73,5 @@ class _World:
         return Looked(tool=look.tool.name, arguments=look.arguments, result=result)
 
     def _ask(self, read: type[Read[Any]], **arguments: str) -> Json | None:
-        looked = self._bodies(Look(signature_of(read), arguments))
+        looked = self._bodies(Look(info_of(read), arguments))
         return looked.result if looked else None

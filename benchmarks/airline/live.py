@@ -18,7 +18,7 @@ from benchmarks.airline.agent import airline
 from benchmarks.airline.data import Json, Recording
 from benchmarks.airline.tables import payment_methods, reservations
 from stategate import Change, Db, RunHandle, Status, connect
-from stategate.engine.deployment import Deployment
+from stategate.deploying import deploy
 from stategate.replay import Transcript
 from stategate.replay.results import fact_in, has_failed
 from stategate.replay.transcripts import Call
@@ -60,7 +60,7 @@ class _Play:
     async def through(self, client: Client) -> list[Json]:
         name = f"airline-{uuid7()}"
         with ScriptedModel(self._next_move, keep=1) as scripted:
-            deployment = Deployment([PATIENT], self.database, model=scripted.model())
+            deployment = deploy([PATIENT], self.database, model=scripted.model())
             async with agent_worker(client, deployment, name):
                 handle = await RunHandle.start(client, PATIENT, {}, id=name, queue=name)
                 await self._converse(handle)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from functools import cache
 
 from benchmarks.airline.agent import airline
-from stategate.gate.faults import rules_of
+from stategate.graph.faults import rules_of
 from stategate.models.messages import estimate_tokens
 from stategate.replay import Judgement, Transcript
 

@@ -15,7 +15,7 @@ from benchmarks.chaos.driver import drive
 from benchmarks.chaos.faults import schedule
 from benchmarks.chaos.rig import rig_for
 from benchmarks.chaos.workload import Job, opening_balances, plan
-from stategate.cli.output import print_json, print_table, say
+from stategate.cli.console import print_json, print_table, say
 from stategate.errors import StategateError
 from stategate.runtime.logs import configure_logging
 

@@ -21,7 +21,7 @@ from temporalio.service import RPCError
 from benchmarks.chaos.agents import AGENTS
 from benchmarks.chaos.faults import Faults
 from stategate import Model, connect
-from stategate.engine.deployment import Deployment
+from stategate.deploying import deploy
 from stategate.runtime.worker import agent_worker
 from stategate.storage import Database
 
@@ -39,7 +39,7 @@ async def work(folder: Path, address: str, model_url: str) -> None:
     """Until SIGTERM, and then until the work under way is done, as `stategate.serve` does."""
     database, faults = Database(os.environ["STATEGATE_DATABASE_URL"]), Faults(folder)
     model = Model("scripted", model_url, timeout=MODEL_SECONDS)
-    deployment = Deployment(AGENTS, database, model=model)
+    deployment = deploy(AGENTS, database, model=model)
     client, stop = await connect_locally(address), asyncio.Event()
     _die_around_commits(database.engine, faults)
     _terminate_before_charges(database.engine, faults, client)

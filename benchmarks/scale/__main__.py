@@ -10,7 +10,7 @@ import click
 from benchmarks.peers.report import markdown
 from benchmarks.scale import counts, parked, throughput
 from benchmarks.scale.rig import Rig, Row, command_ms, start_rig
-from stategate.cli.output import json_option, print_json
+from stategate.cli.console import json_option, print_json
 from stategate.errors import StategateError
 from stategate.runtime.logs import configure_logging
 

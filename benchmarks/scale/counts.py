@@ -8,7 +8,7 @@ from temporalio.api.enums.v1 import EventType
 
 from benchmarks.scale.agents import REFUNDS
 from benchmarks.scale.rig import Rig, Row
-from stategate.engine.deployment import Deployment
+from stategate.deploying import deploy
 from stategate.journal import find_run
 from stategate.runtime.worker import agent_worker
 from stategate.storage import Database
@@ -34,7 +34,7 @@ async def measure(rig: Rig, runs: int = 3) -> list[Row]:
     rows: list[Row] = []
     with ScriptedModel(three_turns) as server, closing(Database(rig.url)) as database:
         database.migrate(*(agent.tools.metadata for agent in REFUNDS.values()))
-        deployment = Deployment(REFUNDS.values(), database, model=server.model())
+        deployment = deploy(REFUNDS.values(), database, model=server.model())
         written = _count_writes(database)
         async with agent_worker(rig.client, deployment, rig.queue):
             for mode, agent in REFUNDS.items():

@@ -11,9 +11,9 @@ from benchmarks.peers.processes import start_model
 from benchmarks.scale.agents import access
 from benchmarks.scale.rig import Rig, Row, command_ms, committed, each_of
 from stategate import RunHandle
-from stategate.engine.waiting import count_waiting
 from stategate.errors import StategateError
 from stategate.journal import find_run
+from stategate.journal.runs import count_waiting
 from stategate.storage import Database
 
 FEW = 10

@@ -8,7 +8,7 @@ import time
 
 from benchmarks.scale.agents import AGENTS
 from stategate import Database, connect
-from stategate.engine.deployment import Deployment
+from stategate.deploying import deploy
 from stategate.runtime.logs import configure_logging
 from stategate.runtime.worker import agent_worker
 
@@ -27,7 +27,7 @@ async def main() -> None:
     lags: list[float] = []
     database = Database.from_env()
     database.migrate(*(agent.tools.metadata for agent in AGENTS))
-    async with agent_worker(await connect(), Deployment(AGENTS, database)):
+    async with agent_worker(await connect(), deploy(AGENTS, database)):
         watching, cpu = asyncio.create_task(watch_loop(lags)), time.process_time()
         print("{}", flush=True)
         while await asyncio.to_thread(sys.stdin.readline):

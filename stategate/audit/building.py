@@ -6,11 +6,11 @@ from datetime import datetime
 
 from stategate.audit.graph import Cause, Edge, Graph, Kind, Node, Verdict
 from stategate.gate import events as e
-from stategate.gate.changes import Json
 from stategate.gate.effects import undo_key
 from stategate.gate.origins import MODEL
-from stategate.gate.parsing import clip
 from stategate.gate.wording import call_in_words, change_in_words, check_in_words
+from stategate.jsondata import Json
+from stategate.text import clip
 
 _CHANGES_SHOWN = 6
 _PROPOSERS = {"model": "The model proposed", "code": "Code called", "person": "A person's edit is"}

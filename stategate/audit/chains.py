@@ -9,8 +9,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row
 
 from stategate.audit.raw import GARBAGE, time_of
-from stategate.gate.changes import Json
 from stategate.journal import VERSION, body_hash, entry_hash
+from stategate.jsondata import Json
 
 _KEPT = (
     "started",

@@ -13,7 +13,7 @@ from stategate.audit.inspection import Inspected
 from stategate.audit.raw import GARBAGE
 from stategate.audit.seals import SHORT, changed_receipts, hashes_of
 from stategate.errors import InputError
-from stategate.gate.changes import Record
+from stategate.jsondata import Record
 
 _HEADER = {"format": "stategate-checkpoint", "version": 1}
 

@@ -10,9 +10,9 @@ from stategate.audit.building import Builder
 from stategate.audit.graph import Graph, Node
 from stategate.audit.reading import AnyRow, events_of, line_to, mask_of, with_rows
 from stategate.errors import InputError
-from stategate.gate.parsing import clip
 from stategate.journal import find_run
 from stategate.storage.schema import pruned
+from stategate.text import clip
 
 _MOST_STEPS = 12
 _LONGEST_LINE = 1000

@@ -11,9 +11,9 @@ from sqlalchemy import Connection, select
 
 from stategate.audit.explanation import run_named
 from stategate.audit.reading import AnyRow, body_of, line_to, mask_of, with_rows
-from stategate.gate.changes import Json
-from stategate.gate.masking import MASK, Mask
+from stategate.jsondata import Json
 from stategate.storage.schema import runs
+from stategate.text import MASK, UNSEEN, Mask
 
 VERSION = 1
 COLUMNS = (
@@ -22,7 +22,7 @@ COLUMNS = (
 )
 
 _LEFT_OUT = ("kind", "secrets", "extra")  # a provider's `extra` is opaque, so it cannot be masked
-_CODES = re.compile(r"[\x00-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_CODES = re.compile(rf"[\t\n]|{UNSEEN.pattern}")
 # Some spreadsheets split at semicolons, quoted or not, so none may come before a formula.
 _SPLIT = re.compile(r';(?=[\s"]*[-=+@])')
 _NOT_TEXT = re.compile(r"\s*(?:[-=+@'].*|[-+\d\s.,:/%$()e]*\d[\s%)]*|true|false)", re.IGNORECASE)

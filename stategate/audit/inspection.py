@@ -11,8 +11,8 @@ from stategate.audit import raw
 from stategate.audit.chains import Chain, Fault
 from stategate.audit.reading import batches
 from stategate.audit.seals import Seal, receipt_faults, seal_in
-from stategate.gate.parsing import clip
 from stategate.storage.schema import journal, pruned, receipts, runs
+from stategate.text import clip
 
 BATCH = 100
 

@@ -8,8 +8,8 @@ from typing import Any
 from sqlalchemy import Connection, Row, Select, Table, func, select, type_coerce
 from sqlalchemy.types import NullType
 
-from stategate.gate.parsing import clip
 from stategate.storage import UtcTime
+from stategate.text import clip
 
 GARBAGE = (ValueError, TypeError, OverflowError, RecursionError)  # what converting them may raise
 

@@ -9,10 +9,10 @@ from typing import Any, TypeAlias, TypeVar
 from sqlalchemy import Connection, Row, bindparam, select
 
 from stategate.errors import StategateError
-from stategate.gate.changes import Json
 from stategate.gate.events import EVENT, Event
-from stategate.gate.masking import Mask
+from stategate.jsondata import Json
 from stategate.storage.schema import journal
+from stategate.text import Mask
 
 T = TypeVar("T")
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"

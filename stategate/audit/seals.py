@@ -10,8 +10,8 @@ from sqlalchemy import Row
 
 from stategate.audit.chains import Chain, Fault, Link
 from stategate.audit.raw import GARBAGE, time_of
-from stategate.gate.changes import Record
 from stategate.gate.events import Committed
+from stategate.jsondata import Record
 from stategate.ledger.receipts import VERSION as RECEIPT_VERSION
 
 VERSION = 1

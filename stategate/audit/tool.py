@@ -7,10 +7,10 @@ from pydantic import Field
 
 from stategate.audit.tracing import Act, Visit, trace
 from stategate.errors import InputError, Refusal
-from stategate.gate.parsing import clip
-from stategate.gate.tools import Fact, Read
+from stategate.graph.tools import Fact, Read
 from stategate.storage import Database
 from stategate.storage.schema import runs
+from stategate.text import clip
 
 _MOST_RUNS, _MOST_ACTS = 10, 10
 

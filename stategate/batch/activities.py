@@ -18,12 +18,12 @@ from stategate.batch.requests import admit
 from stategate.batch.traces import read_trace
 from stategate.batch.workflow import WORKFLOW, BatchWorkflow, Page, Unit, activity_name
 from stategate.engine.deployment import Deployment
-from stategate.engine.threads import in_thread
 from stategate.errors import DefinitionError, StategateError
-from stategate.gate.changes import Json
-from stategate.gate.parsing import clip
+from stategate.jsondata import Json
 from stategate.storage import DatabaseUnavailable
 from stategate.storage.schema import runs
+from stategate.storage.threads import in_thread
+from stategate.text import clip
 
 PAGE_UNITS = 200  # which bounds the parent's history
 PAGE_BYTES = 512 * 1024

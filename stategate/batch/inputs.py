@@ -11,10 +11,10 @@ from pydantic import TypeAdapter
 
 from stategate import tabular
 from stategate.errors import InputError
-from stategate.gate.changes import Json
-from stategate.gate.parsing import MAX_INPUT_BYTES, clip, load_object, validate
-from stategate.gate.tools import Fact
-from stategate.gate.values import Money, SignedMoney
+from stategate.graph.markers import Money, SignedMoney
+from stategate.graph.tools import Fact
+from stategate.jsondata import MAX_INPUT_BYTES, Json, load_object, validate
+from stategate.text import clip
 
 _TRUTH = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
 _NUMERIC = ("integer", "number", "decimal")

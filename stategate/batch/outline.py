@@ -4,20 +4,20 @@ import ast
 from typing import Literal
 
 from stategate.errors import DefinitionError
-from stategate.gate.changes import Record
-from stategate.gate.guards import Guard
-from stategate.gate.rules import Node, Rules, is_between
-from stategate.gate.sources import definition_of, place_of
+from stategate.graph.guards import Guard
+from stategate.graph.rules import Node, Rules, is_between
+from stategate.graph.sources import definition_of, place_of
+from stategate.jsondata import Record
 
 
-class Step(Record):
+class Stage(Record):
     name: str  # the state's
     by: Literal["model", "code"]
     validators: tuple[str, ...] = ()
     unchecked: bool = False  # it takes an Answer on trust
 
 
-def outline(rules: Rules) -> tuple[Step, ...]:
+def outline(rules: Rules) -> tuple[Stage, ...]:
     """Refuses a graph with a guard that could never depend on a value."""
     for guard in (guard for edge in rules.edges for guard in edge.guards):
         if not _reads_something(guard):
@@ -29,14 +29,14 @@ def outline(rules: Rules) -> tuple[Step, ...]:
     return tuple(_step(name, node) for name, node in nodes if node.code or node.offers)
 
 
-def _step(name: str, node: Node) -> Step:
+def _step(name: str, node: Node) -> Stage:
     validators: dict[str, None] = {}
     for rivals in node.offers.values() if node.offers else [node.code]:
         # A guard that only some of the rival transitions have picks a branch and fails nothing.
         shared = set.intersection(*({guard.name for guard in edge.guards} for edge in rivals))
         validators |= dict.fromkeys(g.name for g in rivals[0].guards if g.name in shared)
     only_answers = all(edge.tool and edge.tool.kind == "answer" for edge in node.edges)
-    return Step(
+    return Stage(
         name=name,
         by="model" if node.offers else "code",
         validators=tuple(validators),

@@ -5,12 +5,13 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from stategate.batch.outline import Step
-from stategate.engine.protocol import Options, SharedCeiling
+from stategate.batch.outline import Stage
+from stategate.engine.protocol import Options
 from stategate.errors import InputError
 from stategate.gate.budgets import Amount
-from stategate.gate.changes import Json, Record
-from stategate.gate.parsing import clip, digest
+from stategate.jsondata import Json, Record, digest
+from stategate.ledger import Ceiling
+from stategate.text import clip
 
 VERSION = 1
 MAX_UNITS = 1_000_000
@@ -33,7 +34,7 @@ class Plan(Record):
 class Batch(Record):
     id: str
     plan: Plan
-    steps: tuple[Step, ...]
+    steps: tuple[Stage, ...]
     size: int
     digest: str  # of the units' inputs
     host: Host
@@ -50,7 +51,7 @@ class Batch(Record):
         plan = self.plan
         ceiling = None
         if plan.ceiling is not None:
-            ceiling = SharedCeiling(name=f"batch:{self.id}", at_most=plan.ceiling)
+            ceiling = Ceiling(name=f"batch:{self.id}", at_most=plan.ceiling)
         options = Options(model=plan.model, models=plan.models, ceiling=ceiling, people=False)
         return options.model_dump(mode="json", exclude_defaults=True)
 

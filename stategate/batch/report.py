@@ -10,7 +10,7 @@ from pydantic import BaseModel, Field, computed_field
 from sqlalchemy import Connection, Row, func, select
 
 from stategate.batch import store
-from stategate.batch.outline import Step
+from stategate.batch.outline import Stage
 from stategate.batch.plan import Batch
 from stategate.batch.statistics import nines, wilson
 from stategate.batch.traces import INPUT, Effort, Failure, Trace, failure_of, read_trace
@@ -223,7 +223,7 @@ class _Tally:
             yield f"The graph changed during the batch: its units ran {len(self.graphs)} versions."
 
     def _validator_warnings(self) -> Iterator[str]:
-        reached: list[Step] = [step for step in self.batch.steps if self.steps[step.name].reached]
+        reached: list[Stage] = [step for step in self.batch.steps if self.steps[step.name].reached]
         for step in reached:
             if step.unchecked:
                 yield f"{step.name} has no validator: any answer of the right shape passes it."

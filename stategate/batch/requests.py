@@ -12,9 +12,8 @@ from stategate.batch.plan import MAX_UNITS, Batch, Plan
 from stategate.engine.deployment import Deployment
 from stategate.errors import InputError
 from stategate.gate.budgets import Amount
-from stategate.gate.changes import Json, Record
-from stategate.gate.faults import rules_of
-from stategate.gate.parsing import MAX_INPUT_BYTES, load_object, validate
+from stategate.graph.faults import rules_of
+from stategate.jsondata import MAX_INPUT_BYTES, Json, Record, load_object, validate
 
 _EXAMPLE = '{"pipeline": "NAME", "count": 100}'
 

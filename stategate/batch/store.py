@@ -12,8 +12,8 @@ from stategate.batch.inputs import Item
 from stategate.batch.outline import outline
 from stategate.batch.plan import MAX_UNITS, VERSION, Batch, Host, Plan, check_id
 from stategate.errors import InputError, SetupError
-from stategate.gate.parsing import digest
-from stategate.gate.rules import Rules
+from stategate.graph.rules import Rules
+from stategate.jsondata import digest
 from stategate.storage.schema import batch_units, batches, receipts
 
 Standing = Literal["pending", "passed", "failed"]

@@ -10,13 +10,13 @@ from sqlalchemy import Connection, Row, bindparam
 from stategate import journal
 from stategate.batch.plan import Batch
 from stategate.gate import events as e
-from stategate.gate.changes import Json
 from stategate.gate.fold import fold
-from stategate.gate.masking import masked
-from stategate.gate.rules import is_between
 from stategate.gate.run import Run
 from stategate.gate.wording import check_in_words
+from stategate.graph.rules import is_between
+from stategate.jsondata import Json
 from stategate.storage.schema import runs
+from stategate.text import masked
 
 INPUT = "input"  # the step at which a bad row fails
 _BY_ID = runs.select().where(runs.c.id == bindparam("run"))

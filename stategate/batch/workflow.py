@@ -22,8 +22,7 @@ from temporalio.exceptions import (
 )
 
 from stategate.errors import InputError
-from stategate.gate.changes import Json
-from stategate.gate.parsing import MAX_INPUT_BYTES
+from stategate.jsondata import MAX_INPUT_BYTES, Json
 from stategate.runtime.mailbox import json_text
 from stategate.runtime.workflow import OPTIONS_MEMO
 

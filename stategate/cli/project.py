@@ -6,7 +6,7 @@ from contextlib import redirect_stdout
 from importlib import import_module
 from pathlib import Path
 
-from stategate.engine.agent import Agent
+from stategate.agent.agent import Agent
 from stategate.errors import DefinitionError, InputError, SetupError, StategateError
 
 

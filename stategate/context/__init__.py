@@ -1,1 +1,1 @@
-"""What the model is shown: a view of the journal."""
+"""Keeping a long run's prompt small."""

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator, Sequence
 
-from stategate.context.prompt import messages_of
-from stategate.context.results import fitted
 from stategate.context.settings import Context
-from stategate.context.transcript import Item, Note, Transcript, Turn
+from stategate.context.tools import Builtin
 from stategate.gate.events import Compacted, CompactionCause, Pruned
-from stategate.gate.parsing import clip
-from stategate.gate.rules import Rules
 from stategate.gate.run import Run
+from stategate.graph.rules import Rules
 from stategate.models.messages import Prompt, prompt_tokens
+from stategate.prompt.build import messages_of
+from stategate.prompt.results import fitted
+from stategate.prompt.transcript import Item, Note, Transcript, Turn
+from stategate.text import clip
 
 FRESH_NOTES: dict[CompactionCause, str] = {
     "state": "",
@@ -104,17 +105,17 @@ def _why_fresh(context: Context, run: Run, transcript: Transcript) -> Compaction
 
 def _is_visible(rules: Rules, run: Run, fact: str) -> bool:
     source = run.facts[fact].source if fact in run.facts else None
-    signature = rules.tools.get(str(source.tool)) if source else None
-    return signature is not None and not (signature.tool.hidden or signature.tool.__builtin__)
+    info = rules.tools.get(str(source.tool)) if source else None
+    return info is not None and not (info.tool.hidden or issubclass(info.tool, Builtin))
 
 
 def _relied_on(rules: Rules) -> Iterator[str]:
     for edge in rules.edges:
         parameters = (each for guard in edge.guards for each in guard.parameters)
         yield from (each.type.__name__ for each in parameters if each.source == "fact")
-    for signature in rules.signatures:
-        yield from (bound.fact.__name__ for bound in signature.bound.values())
-        sources = (each for origin in signature.origins.values() for each in origin.sources)
+    for info in rules.infos:
+        yield from (bound.fact.__name__ for bound in info.bound.values())
+        sources = (each for origin in info.origins.values() for each in origin.sources)
         yield from (each.__name__ for each in sources if isinstance(each, type))
 
 

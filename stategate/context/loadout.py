@@ -5,12 +5,12 @@ import re
 from collections import Counter
 from collections.abc import Collection, Sequence
 
-from stategate.gate.tools import Signature
+from stategate.graph.tools import ToolInfo
 
 
 def narrowed(
-    offered: Sequence[Signature], query: str, most: int, exits: Collection[str]
-) -> tuple[Signature, ...]:
+    offered: Sequence[ToolInfo], query: str, most: int, exits: Collection[str]
+) -> tuple[ToolInfo, ...]:
     """At most `most` tools, in the graph's order. One of `exits`, which lead on, is always sent."""
     terms = {each.name: _stems(f"{each.name} {each.description}") for each in offered}
     counts = Counter(stem for stems in terms.values() for stem in stems)

@@ -3,17 +3,20 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import timedelta
-from typing import Literal
+from typing import ClassVar, Literal
 
-from stategate.context.results import PREVIEW
+from stategate.agent.agent import Agent, Settings
 from stategate.errors import DefinitionError
+from stategate.prompt.results import PREVIEW
 
 SMALLEST_WINDOW = 1000
 
 
 @dataclass(frozen=True, kw_only=True)
-class Context:
+class Context(Settings):
     """`window` is the prompt size, in tokens, at which the model still works well."""
+
+    belongs_in: ClassVar[str] = "context"
 
     window: int = 16_000
     summaries: Literal["extractive", "model"] = "extractive"
@@ -38,3 +41,10 @@ class Context:
     def preview(self) -> int:
         """The bytes of one result that are shown: about an eighth of the window at most."""
         return min(PREVIEW, self.window * 3 // 8)
+
+
+def context_of(agent: Agent) -> Context | None:
+    """An agent with memory has its window watched too."""
+    if isinstance(agent.context, Context):
+        return agent.context
+    return Context() if agent.memory else None

@@ -5,8 +5,8 @@ from dataclasses import replace
 from itertools import groupby, pairwise
 
 from stategate.diagrams.picture import Link, Node, Picture, Tone
-from stategate.gate.graph import Approval, Chat, Commit, Confirmation, State
-from stategate.gate.rules import Edge, Rules, is_between
+from stategate.graph.rules import Edge, Rules, is_between
+from stategate.graph.states import Approval, Chat, Commit, Confirmation, State
 
 
 def picture_of(rules: Rules, path: Sequence[str] = (), *, events: Collection[str] = ()) -> Picture:
@@ -25,9 +25,9 @@ def picture_of(rules: Rules, path: Sequence[str] = (), *, events: Collection[str
     nodes.sort(key=lambda node: node.id != rules.initial)
     taken = set()
     for source, target in set(pairwise(path)):
-        ways = {e.event for e in edges if (e.source, e.target) == (source, target)}
+        ways = {e.name for e in edges if (e.source, e.target) == (source, target)}
         taken |= {(source, way) for way in ways if len(ways) == 1 or way in events}
-    transitions = groupby(edges, lambda e: (e.source, e.event, e.together or e))
+    transitions = groupby(edges, lambda e: (e.source, e.name, e.together or e))
     links = [_link(rules, list(each), taken) for _, each in transitions]
     return Picture(nodes, links, rules.graph.__name__)
 
@@ -48,7 +48,7 @@ def _look(state: State) -> tuple[Tone, str]:
 
 
 def _followers(rules: Rules, edge: Edge) -> list[Edge]:
-    prefix = f"{edge.source}.{edge.event}."
+    prefix = f"{edge.source}.{edge.name}."
     return [each for each in rules.edges if each.source.startswith(prefix) and each.by == "code"]
 
 
@@ -69,8 +69,8 @@ def _link(rules: Rules, edges: list[Edge], taken: set[tuple[str, str]]) -> Link:
     return Link(
         first.source,
         first.target,
-        label=tools or first.event,
+        label=tools or first.name,
         detail=guards and f"if {guards}",
         dashed=first.by != "model",
-        taken=(first.source, first.event) in taken,
+        taken=(first.source, first.name) in taken,
     )

@@ -11,31 +11,31 @@ from pydantic import ValidationError
 from pydantic_core import PydanticSerializationError
 
 from stategate import ledger
+from stategate.agent.agent import Body, RunInfo
+from stategate.engine.extension import EXTENSIONS, body_of
 from stategate.engine.step import Step
-from stategate.engine.threads import in_body_thread
-from stategate.engine.toolbox import Body, RunInfo, Service, body_for
 from stategate.errors import DefinitionError, Refusal
 from stategate.gate.bindings import class_for, without_stand_ins
-from stategate.gate.changes import Json
-from stategate.gate.parsing import MAX_RESULT_BYTES, describe
 from stategate.gate.run import Known
-from stategate.gate.tools import Fact, Signature, Tool
-from stategate.gate.values import Tenant, fields_marked
+from stategate.graph.markers import Tenant, fields_marked
+from stategate.graph.tools import Fact, Tool, ToolInfo
+from stategate.jsondata import MAX_RESULT_BYTES, Json, describe
 from stategate.storage import Database
+from stategate.storage.threads import in_body_thread
 
 Facts = Mapping[str, Known]
 
 
-def signature_named(step: Step, name: str) -> Signature:
+def tool_named(step: Step, name: str) -> ToolInfo:
     if name not in step.rules.tools:
         raise Refusal(f"the graph has changed and no longer has the tool {name}")
     return step.rules.tools[name]
 
 
-def body_of(step: Step, signature: Signature) -> Body:
-    body = body_for(step.agent.tools.bodies, signature.tool)
+def body_for_call(step: Step, info: ToolInfo) -> Body:
+    body = body_of(step.agent, info.tool)
     if body is None:
-        raise DefinitionError(f"the tool {signature.name} has no body")
+        raise DefinitionError(f"the tool {info.name} has no body")
     return body
 
 
@@ -78,10 +78,10 @@ def run_info(step: Step, at: datetime | None = None, key: str | None = None) -> 
     )
 
 
-def typed_call(signature: Signature, arguments: Json, takes: Json | None = None) -> Tool:
+def typed_call(info: ToolInfo, arguments: Json, takes: Json | None = None) -> Tool:
     """An argument that `takes` a result which never came holds its stand-in."""
     takes = {name: tuple(each) for name, each in (takes or {}).items()}
-    return class_for(signature.tool, takes).model_validate(without_stand_ins(arguments, takes))
+    return class_for(info.tool, takes).model_validate(without_stand_ins(arguments, takes))
 
 
 @contextmanager
@@ -92,7 +92,7 @@ def unfit_data_refused() -> Iterator[None]:
         raise Refusal(f"the data does not fit {error.title}: {describe(error)}") from None
 
 
-def checked(tool: Signature, fact: object) -> Fact | None:
+def checked(tool: ToolInfo, fact: object) -> Fact | None:
     if tool.result is None and fact is None:
         return None
     if not isinstance(fact, Fact) or type(fact) is not tool.result:
@@ -114,15 +114,15 @@ def recorded(fact: Fact | None) -> Json | None:
 def _arguments(
     step: Step, body: Body, call: Tool, handles: ledger.Handles | None, facts: Facts, info: RunInfo
 ) -> dict[str, Any]:
-    given: dict[type[Any], Any] = {RunInfo: info, Database: step.database}
+    given: dict[type[Any], Any] = {RunInfo: info, Database: step.database, Step: step}
 
     def value(kind: type[Any]) -> Any:
         if kind in given:
             return given[kind]
         if handles and ledger.is_handle(kind):
             return handles.of(kind)
-        if issubclass(kind, Service):
-            return kind.of(step, call)
+        if give := next((each.gives[kind] for each in EXTENSIONS if kind in each.gives), None):
+            return give(step, call)
         if kind.__name__ not in facts:
             raise Refusal(f"{kind.__name__} is not known yet")
         return facts[kind.__name__].typed(kind)

@@ -1,31 +1,26 @@
 """The agents of one worker, with the database, the models and the people that they share."""
 
-import os
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
-from typing import TYPE_CHECKING, Self
 from urllib.parse import urlsplit
 
-from stategate.engine.agent import Agent
-from stategate.engine.approvers import Approvers
-from stategate.engine.checking import check_agent, metadata_of, with_subagents
+from stategate.agent.agent import Agent
+from stategate.agent.approvers import Approvers
+from stategate.agent.faults import metadata_of
 from stategate.engine.protocol import Options
 from stategate.engine.timing import Timing
 from stategate.engine.views import Views
 from stategate.errors import DefinitionError, SetupError, UnknownAgent
-from stategate.gate.faults import rules_of
-from stategate.gate.graph import Approval, Chat
-from stategate.gate.rules import Rules
 from stategate.gate.run import Run
+from stategate.graph.faults import rules_of
+from stategate.graph.rules import Rules
+from stategate.graph.states import Approval, Chat
 from stategate.models import Model
 from stategate.storage import Database
 
-if TYPE_CHECKING:
-    from stategate.memory import MemoryStore
-
 
 class Deployment:
-    """Checks its agents and its database. `model` stands for the default endpoint."""
+    """Get one from `deploy`, which checks the agents. `model` stands for the default endpoint."""
 
     def __init__(
         self,
@@ -36,45 +31,24 @@ class Deployment:
         endpoints: Mapping[str, Model] | None = None,
         approvers: Approvers | None = None,
         webhook: str | None = None,
-        memory: "MemoryStore | None" = None,
         timing: Timing | None = None,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         self.database, self.webhook, self.clock = database, webhook, clock
         self.timing, self.started_at = timing or Timing.from_env(), clock()
         self.approvers = approvers or Approvers()
-        self.views, self._memory = Views(), memory
+        self.views = Views()
         self.agents: dict[str, Agent] = {}
         self._endpoints: dict[str | None, Model] = {None: model} if model else {}
         self._endpoints.update(endpoints or {})
         if webhook and urlsplit(webhook).scheme not in ("http", "https"):
             raise SetupError("STATEGATE_WEBHOOK_URL has to begin with http:// or https://")
-        for agent in with_subagents(agents):
+        for agent in agents:
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise DefinitionError(f"two agents are named {agent.name!r}: rename one")
-            check_agent(agent)
         for agent in self.agents.values():
             self._check_setting(agent, rules_of(agent.graph))
         database.move_in(*metadata_of(self.agents.values()))
-        if memory is None and any(agent.memory for agent in self.agents.values()):
-            self._memory = _configured_memory(database)  # a wrong setting stops the worker now
-
-    @classmethod
-    def from_env(cls, agents: Iterable[Agent], *, model: Model | None = None) -> Self:
-        return cls(
-            agents,
-            Database.from_env(),
-            model=model,
-            approvers=Approvers.from_env(),
-            webhook=os.environ.get("STATEGATE_WEBHOOK_URL") or None,
-        )
-
-    @property
-    def memory(self) -> "MemoryStore":
-        """Unless a store was given, this database with the configured embedding model."""
-        if self._memory is None:
-            self._memory = _configured_memory(self.database)
-        return self._memory
 
     def agent(self, name: str) -> Agent:
         if name not in self.agents:
@@ -95,7 +69,7 @@ class Deployment:
         options = Options.model_validate(run.started.options)
         chosen = options.models.get(run.state) or options.model or agent.models.get(run.state)
         model = self.endpoint(chosen or agent.model)
-        if run.limits.cost is not None or agent.ceiling or options.ceiling or options.inherited:
+        if run.budget.cost is not None or agent.ceiling or options.ceiling or options.inherited:
             _require_price(agent, model)
         return model
 
@@ -116,14 +90,6 @@ class Deployment:
                     f"{agent.name}'s {name} asks for roles, and nobody has any: "
                     "list the approvers in a file, and name it in STATEGATE_APPROVERS"
                 )
-
-
-def _configured_memory(database: Database) -> "MemoryStore":
-    from stategate.memory import MemoryStore, embedder_from_env
-    from stategate.memory.embedders import BestEffort
-
-    embedder = embedder_from_env()
-    return MemoryStore(database, embedder and BestEffort(embedder))
 
 
 def _require_price(agent: Agent, model: Model) -> None:

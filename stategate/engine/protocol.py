@@ -1,15 +1,15 @@
 """What passes between a host and the engine. It stands in Temporal's histories: only add to it."""
 
-from datetime import timedelta
 from decimal import Decimal
 from typing import Any, Literal, NotRequired, TypedDict
 
 from pydantic import Field
 
-from stategate.gate.budgets import Amount, Budget
-from stategate.gate.changes import Json, Record
+from stategate.gate.budgets import Budget
+from stategate.jsondata import Json, Record
+from stategate.ledger import Ceiling
 
-Task = Literal[
+StepKind = Literal[
     "start", "propose", "look", "perform", "ask", "commit", "deliver", "compensate", "notify",
     "answer", "tick", "end",
 ]  # fmt: skip
@@ -22,7 +22,7 @@ class Stall(TypedDict):
 
 
 class Order(TypedDict):
-    do: Task
+    do: StepKind
     agent: str
     run: str  # the first execution's id, which outlives reset and continue-as-new
     head: NotRequired[str]
@@ -43,7 +43,7 @@ class Child(TypedDict):
 
 
 class Next(TypedDict):
-    do: Task | Literal["wait", "finish"]
+    do: StepKind | Literal["wait", "finish"]
     summary: NotRequired[str]
     local: NotRequired[bool]
     express: NotRequired[bool]
@@ -64,12 +64,6 @@ class Progress(TypedDict):
     age: NotRequired[int]  # of the run, in whole seconds
 
 
-class SharedCeiling(Record):
-    name: str
-    at_most: Amount
-    window: timedelta | None = None
-
-
 class Options(Record):
     """What a batch or a parent run chooses for one run. It can only tighten a limit."""
 
@@ -77,8 +71,8 @@ class Options(Record):
     model: str | None = None  # an endpoint's name
     models: dict[str, str] = Field(default_factory=dict)  # by state
     budget: Budget | None = None
-    ceiling: SharedCeiling | None = None
-    inherited: tuple[SharedCeiling, ...] = ()  # the ceilings of the agents above a subagent
+    ceiling: Ceiling | None = None
+    inherited: tuple[Ceiling, ...] = ()  # the ceilings of the agents above a subagent
     people: bool = True
     patient: bool = False  # it waits out any outage, as the run above it does
 

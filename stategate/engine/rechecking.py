@@ -7,15 +7,16 @@ from stategate.engine import bodies
 from stategate.engine.rereading import Rereader
 from stategate.engine.stalls import Masked, in_words
 from stategate.engine.step import Step
-from stategate.engine.workspace import NoLongerPossible, Workspace, final_denial, rehearse
+from stategate.engine.workspace import NoLongerPossible, Workspace, rehearse
 from stategate.errors import Refusal
 from stategate.gate import events as e
 from stategate.gate import needs
 from stategate.gate.changes import Change
-from stategate.gate.masking import masked
+from stategate.gate.refusals import denial_by
 from stategate.gate.run import Passed
-from stategate.gate.values import marks
+from stategate.graph.markers import marks
 from stategate.storage.errors import is_transient
+from stategate.text import masked
 
 Trial = Sequence[tuple[Change, ...]]  # what each write did before, in the same transaction
 
@@ -26,7 +27,7 @@ def recheck(step: Step, workspace: Workspace, *, is_whole: bool, trial: Trial = 
     reader = Rereader(mine, workspace)
     try:
         workspace.redo(mine.run.staged)  # those that passed before a freeze
-        while (need := mine.settle()) and mine.run.recheck:
+        while (need := mine.advance()) and mine.run.recheck:
             passed = mine.run.way[mine.run.recheck[0]]
             if isinstance(need, needs.Look):
                 mine.add(reader.look(passed, need.tool, need.arguments))
@@ -75,16 +76,16 @@ def _performed(
 ) -> e.Performed | e.Denied:
     run, done = step.run, len(workspace.changes)
     call = run.running or passed.call
-    tool = bodies.signature_named(step, str(call.tool))
+    tool = bodies.tool_named(step, str(call.tool))
     is_last = is_whole and not any(run.way[n].call.tool_kind == "write" for n in run.recheck[1:])
     try:
-        facts = reader.facts_for(passed, bodies.body_of(step, tool))
+        facts = reader.facts_for(passed, bodies.body_for_call(step, tool))
         before = trial[done] if trial[done:] else ()
         made = workspace.write(
             passed, call.arguments, facts, len(run.staged), is_last=is_last, trial=before
         )
     except (Refusal, ledger.Unaccountable) as refusal:
-        return final_denial(call, refusal, "recheck")
+        return denial_by(call, refusal, "recheck")
     result, hidden = bodies.recorded(made.fact), tool.tool.hidden or None
     return e.Performed(
         tool=tool.name, result=result, changes=made.changes, hidden=hidden, **marks(made.fact)

@@ -6,21 +6,21 @@ read in steps of its own, and found among the run's readings when the transactio
 
 from dataclasses import replace
 
-from stategate.engine import bodies, subagents
+from stategate.agent.agent import Body
+from stategate.engine import bodies
 from stategate.engine.step import Step
-from stategate.engine.threads import on_the_loop
-from stategate.engine.toolbox import Body
 from stategate.engine.workspace import Workspace
 from stategate.errors import Refusal
 from stategate.gate import events as e
-from stategate.gate.changes import Json
 from stategate.gate.fold import RECENT
-from stategate.gate.parsing import canonical, clip
 from stategate.gate.run import Known, Passed
-from stategate.gate.tools import Signature
-from stategate.gate.values import marks
 from stategate.gate.way import renumbered, with_results
+from stategate.graph.markers import marks
+from stategate.graph.tools import ToolInfo
+from stategate.jsondata import Json, canonical
 from stategate.storage import Database
+from stategate.storage.threads import on_the_loop
+from stategate.text import clip
 
 
 class Rereader:
@@ -36,7 +36,7 @@ class Rereader:
         readings = tuple(self._wanted.values())
         return e.Outdated(readings=readings, secrets=self._secrets) if readings else None
 
-    def look(self, passed: Passed, tool: Signature, arguments: Json) -> e.Looked:
+    def look(self, passed: Passed, tool: ToolInfo, arguments: Json) -> e.Looked:
         """For one of the decision's guards."""
         return self._read(passed, passed.facts, tool, arguments, (), is_guards=True)
 
@@ -81,7 +81,7 @@ class Rereader:
         self,
         passed: Passed,
         facts: bodies.Facts,
-        tool: Signature,
+        tool: ToolInfo,
         arguments: Json,
         trail: tuple[str, ...],
         *,
@@ -89,18 +89,15 @@ class Rereader:
     ) -> e.Looked:
         step, name = self._step, tool.result.__name__ if tool.result else ""
         earlier, known = _earlier(passed, facts, tool, arguments)
-        if subagents.subagent_of(step, tool.name):
+        if (body := bodies.body_for_call(step, tool)).subagent:
             has_expired = known and tool.result and known.has_expired(tool.result, step.run.now)
             expired = {"result": None, "refusal": f"{name} has expired"}
             return earlier.model_copy(update=expired) if has_expired else earlier
-        body = None if tool.tool.__builtin__ else bodies.body_of(step, tool)
         then = {**facts, **known.beside} if known else facts
         try:
-            taken = (
-                self._taken(passed, then, body, (*trail, name), is_guards=is_guards) if body else {}
-            )
+            taken = self._taken(passed, then, body, (*trail, name), is_guards=is_guards)
             given = {name: each.value for name, each in taken.items()}
-            if body and body.uses_db:
+            if body.uses_db:
                 return self._read_inside(tool, arguments, taken, given)
         except Refusal as refusal:
             return e.Looked(tool=tool.name, arguments=arguments, refusal=clip(str(refusal), 500))
@@ -111,20 +108,20 @@ class Rereader:
             then[name].value == each for name, each in given.items()
         )
         # A read through a `Database` is of the tables, but cannot join the transaction.
-        is_of_tables = body is not None and Database in body.parameters.values()
+        is_of_tables = Database in body.parameters.values()
         if known and is_same and not (is_guards and (is_of_tables or self._is_stale(known, tool))):
             return earlier
         # What it is worked out from keeps changing, and only here are those rows held still.
         is_overtaken = any(
             (x.tool, x.arguments) == (tool.name, arguments) for x in step.run.readings
         )
-        if body and known and not is_same and (body.local or is_overtaken):
+        if known and not is_same and (body.local or is_overtaken):
             return self._work_out(tool, body, reading, taken)
         self._wanted[reading.model_dump_json()] = reading
         return earlier
 
     def _work_out(
-        self, tool: Signature, body: Body, reading: e.Reading, taken: bodies.Facts
+        self, tool: ToolInfo, body: Body, reading: e.Reading, taken: bodies.Facts
     ) -> e.Looked:
         key, asked = reading.model_dump_json(), reading.model_dump(exclude={"given"})
         if key not in self._answers:
@@ -140,7 +137,7 @@ class Rereader:
         return self._answers[key]
 
     def _read_inside(
-        self, tool: Signature, arguments: Json, taken: bodies.Facts, given: Json
+        self, tool: ToolInfo, arguments: Json, taken: bodies.Facts, given: Json
     ) -> e.Looked:
         key = canonical([tool.name, arguments, given, len(self._workspace.changes)])
         if key not in self._answers:
@@ -157,14 +154,14 @@ class Rereader:
         answer = next(found, None) if is_recent else None
         return answer and answer.model_copy(update={"given": None, "kept": True})
 
-    def _is_stale(self, known: Known, tool: Signature) -> bool:
+    def _is_stale(self, known: Known, tool: ToolInfo) -> bool:
         run = self._step.run
         has_waited = known.waits != run.waits or run.now - known.at > RECENT
         return has_waited or bool(tool.result and known.has_expired(tool.result, run.now))
 
 
 def _earlier(
-    passed: Passed, facts: bodies.Facts, tool: Signature, arguments: Json
+    passed: Passed, facts: bodies.Facts, tool: ToolInfo, arguments: Json
 ) -> tuple[e.Looked, Known | None]:
     """What the same read gave for the first decision, and when."""
     asked: Json = {"tool": tool.name, "arguments": arguments, "kept": True}

@@ -8,19 +8,20 @@ from datetime import datetime, timedelta
 from sqlalchemy import Connection, select
 
 from stategate.engine.deployment import Deployment
+from stategate.engine.extension import EXTENSIONS
 from stategate.engine.protocol import Options, Order, Stall
 from stategate.engine.status import status_of
 from stategate.engine.step import Step
-from stategate.engine.threads import in_thread
+from stategate.engine.telemetry import log
 from stategate.errors import InputError, StategateError, TryLater, UnknownAgent
 from stategate.gate import events as e
 from stategate.gate.advance import end
-from stategate.gate.masking import masked
-from stategate.gate.parsing import clip
 from stategate.models import ModelError
 from stategate.storage import DatabaseUnavailable
 from stategate.storage.errors import Locked
 from stategate.storage.schema import runs
+from stategate.storage.threads import in_thread
+from stategate.text import clip, masked
 
 STALLED = "stalled"  # in the place of the signal that a run waits for
 _FIRST_PAUSE = 0.25
@@ -118,7 +119,7 @@ async def announce(step: Step, error: Exception) -> Exception:
         error.args = (masked(str(error), secrets),)
     error.__dict__["gives_up_at"] = gives_up_at(step)
     stall = stall_of(step.deployment, step.order, error)
-    status = status_of(run, step.deployment) | {STALLED: shown(stall)}
+    status = status_of(step.before, step.deployment) | {STALLED: shown(stall)}
 
     def write(connection: Connection) -> None:
         here = (runs.c.id == run.id, runs.c.head == step.before.head.hash, runs.c.outcome.is_(None))
@@ -137,3 +138,11 @@ async def announce(step: Step, error: Exception) -> Exception:
 
 def shown(stall: Stall) -> dict[str, str]:
     return {"cause": stall["cause"], "since": stall["since"]}
+
+
+def report(order: Order, workflow: str, attempt: int, stall: Stall, error: Exception) -> None:
+    trace = None if isinstance(error, StategateError) else error
+    fields = {"workflow": workflow, "step": order["do"], "attempt": attempt}
+    log.warning("step failed", **fields, error=stall["cause"], exc_info=trace)
+    for each in EXTENSIONS:
+        each.on_failure(order, error)

@@ -3,18 +3,21 @@
 from typing import Any
 
 from stategate.engine.deployment import Deployment
-from stategate.gate.changes import Change, Json
+from stategate.engine.views import View
+from stategate.gate.changes import Change
 from stategate.gate.decide import offered
-from stategate.gate.faults import rules_of
-from stategate.gate.masking import masked
-from stategate.gate.parsing import MAX_CHANGE_SET_BYTES, clip, size_of
 from stategate.gate.run import Request, Run
 from stategate.gate.wording import denial_in_words
+from stategate.graph.faults import rules_of
+from stategate.jsondata import MAX_CHANGE_SET_BYTES, Json, size_of
+from stategate.prompt.transcript import Transcript
+from stategate.text import clip, masked
 
 SHOWN_DENIALS = 10
 
 
-def status_of(run: Run, deployment: Deployment) -> Json:
+def status_of(view: View, deployment: Deployment) -> Json:
+    run = view.run
     is_incomplete = run.ended is not None and run.ended.outcome == "incomplete"
     return {
         "agent": run.started.agent,
@@ -22,7 +25,7 @@ def status_of(run: Run, deployment: Deployment) -> Json:
         "state": run.state,
         "path": list(run.path),
         "spent": run.spent.model_dump(mode="json"),
-        "limits": run.limits.model_dump(mode="json"),
+        "limits": run.budget.model_dump(mode="json"),
         "frozen": run.frozen is not None,
         "freeze": run.frozen and run.frozen.model_dump(exclude={"kind"}),
         "pending": run.request and _pending(run, run.request),
@@ -38,7 +41,7 @@ def status_of(run: Run, deployment: Deployment) -> Json:
         "reply": _mask(run, clip(run.reply, 16_000)) or None,
         "turns": run.turns,
         "signed": deployment.approvers.signed,
-        **_context(run),
+        **_context(view.transcript),
     }
 
 
@@ -48,11 +51,12 @@ def _offered(run: Run, deployment: Deployment) -> list[str]:
     return [each.name for each in offered(rules, run)] if is_open else []
 
 
-def _context(run: Run) -> Json:
-    if run.use is None:
+def _context(transcript: Transcript) -> Json:
+    if (use := transcript.use) is None:
         return {}
-    more = {"level": run.use.level, "compactions": run.compactions}
-    return {"context": run.use.model_dump() | more}
+    return {
+        "context": use.model_dump() | {"level": use.level, "compactions": transcript.compactions}
+    }
 
 
 def result_of(run: Run) -> Json:

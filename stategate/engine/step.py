@@ -1,6 +1,7 @@
 """One step in the making: the events that it has added to a view, not yet written."""
 
 from copy import copy
+from dataclasses import dataclass
 from datetime import datetime
 
 from stategate.engine.deployment import Deployment
@@ -8,9 +9,9 @@ from stategate.engine.protocol import Order
 from stategate.engine.views import View
 from stategate.gate.advance import advance
 from stategate.gate.events import Event, Upgraded
-from stategate.gate.faults import rules_of
 from stategate.gate.needs import Need
 from stategate.gate.run import Run
+from stategate.graph.faults import rules_of
 
 
 class Step:
@@ -45,7 +46,7 @@ class Step:
             self.events += ((event, self.run.now),)
             self.view = self.view.after(event, self.run.now)
 
-    def settle(self) -> Need:
+    def advance(self) -> Need:
         """Let the gate go as far as it can alone."""
         while not isinstance(found := advance(self.rules, self.run), Need):
             if isinstance(found, Upgraded):
@@ -59,3 +60,12 @@ class Step:
 
     def adopt(self, fork: "Step") -> None:
         self.view, self.events = fork.view, fork.events
+
+
+@dataclass(frozen=True)
+class Done:
+    """A step as the journal has it."""
+
+    view: View
+    need: Need | None  # None if the gate has moved on since, which a tick records
+    events: tuple[Event, ...]

@@ -6,13 +6,13 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
-from stategate.context.transcript import Transcript
 from stategate.errors import StategateError
-from stategate.gate.changes import Json
 from stategate.gate.events import Event, Started
 from stategate.gate.fold import after, begin
 from stategate.gate.run import Run
 from stategate.journal import Entry, Head
+from stategate.jsondata import Json
+from stategate.prompt.transcript import Transcript
 
 CACHED_RUNS = 1000
 

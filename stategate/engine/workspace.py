@@ -13,12 +13,13 @@ from stategate.engine import bodies
 from stategate.engine.step import Step
 from stategate.errors import Refusal, StategateError
 from stategate.gate import events as e
-from stategate.gate.changes import Change, Json
+from stategate.gate.changes import Change
 from stategate.gate.matching import is_identifier
-from stategate.gate.parsing import MAX_CHANGE_SET_BYTES, clip, size_of
+from stategate.gate.refusals import denial_by
 from stategate.gate.run import Passed, Way
-from stategate.gate.tools import Fact, Signature
 from stategate.gate.way import renumbered, with_results
+from stategate.graph.tools import Fact, ToolInfo
+from stategate.jsondata import MAX_CHANGE_SET_BYTES, Json, size_of
 from stategate.storage.borrowers import TimeLimit
 from stategate.storage.lent import Lent
 
@@ -36,7 +37,7 @@ class NoLongerPossible(StategateError):
     """A write that was staged earlier is refused now."""
 
     def __init__(self, call: e.Allowed, refusal: Exception) -> None:
-        self.denial = final_denial(call, refusal, "recheck")
+        self.denial = denial_by(call, refusal, "recheck")
         super().__init__(self.denial.reason)
 
 
@@ -51,7 +52,7 @@ class Workspace:
         self._former_keys: set[tuple[str, Any]] = set()  # that new rows had when they were proposed
         self._keys: set[tuple[str, Any]] = set()
 
-    def read(self, tool: Signature, arguments: Json, facts: bodies.Facts) -> Fact | None:
+    def read(self, tool: ToolInfo, arguments: Json, facts: bodies.Facts) -> Fact | None:
         return self.transaction.read(
             _work(self._step, tool, arguments, facts), _limit(self._step, tool)
         )
@@ -68,7 +69,7 @@ class Workspace:
     ) -> Outcome:
         """`place` is the number of calls that were staged before it."""
         step = self._step
-        tool = bodies.signature_named(step, str(passed.call.tool))
+        tool = bodies.tool_named(step, str(passed.call.tool))
         work = _work(step, tool, arguments, facts, passed.at)
         seed = f"{step.run.id}:{step.run.commits}:{place}"
         fact, changes = self.transaction.write(
@@ -86,7 +87,7 @@ class Workspace:
         writes = [(n, each) for n, each in enumerate(staged) if each.call.tool_kind == "write"]
         for place, passed in writes:
             try:
-                tool = bodies.signature_named(self._step, str(passed.call.tool))
+                tool = bodies.tool_named(self._step, str(passed.call.tool))
                 arguments = renumbered(tool, passed.first.arguments, self.results)
                 facts = with_results(passed.facts, self.results)
                 self.write(
@@ -151,7 +152,7 @@ def rehearse(step: Step, work: Callable[[Workspace], T]) -> T:
     return step.database.rehearse(rehearsal, step.deployment.timing.lock)
 
 
-def read_alone(step: Step, tool: Signature, arguments: Json) -> Fact | None:
+def read_alone(step: Step, tool: ToolInfo, arguments: Json) -> Fact | None:
     """With no write staged, a read needs neither a lock nor the right to write."""
 
     def read(connection: Lent) -> Fact | None:
@@ -164,33 +165,21 @@ def read_alone(step: Step, tool: Signature, arguments: Json) -> Fact | None:
     return step.database.read(read)
 
 
-def final_denial(call: e.Allowed, refusal: Exception, by: Any) -> e.Denied:
-    """One that no model can mend."""
-    rules: dict[type, str] = {ledger.Violation: "constraint", ledger.Unaccountable: "unaccountable"}
-    return e.Denied(
-        **call.model_dump(include={"state", "call", "tool", "arguments", "entities"}),
-        by=by,
-        cause="refused",
-        rule=rules.get(type(refusal), "refused"),
-        reason=clip(str(refusal), 500),
-    )
-
-
 def _begin(step: Step, handles: ledger.Handles) -> None:
     if hook := step.agent.tools.begin:
         hook(handles.of(Connection), bodies.run_info(step))
 
 
-def _limit(step: Step, tool: Signature) -> TimeLimit:
-    return bodies.body_of(step, tool).limit
+def _limit(step: Step, tool: ToolInfo) -> TimeLimit:
+    return bodies.body_for_call(step, tool).limit
 
 
 def _work(
-    step: Step, tool: Signature, arguments: Json, facts: bodies.Facts, at: datetime | None = None
+    step: Step, tool: ToolInfo, arguments: Json, facts: bodies.Facts, at: datetime | None = None
 ) -> Callable[[ledger.Handles], Fact | None]:
     def work(handles: ledger.Handles) -> Fact | None:
         with bodies.unfit_data_refused():
-            call, body = bodies.typed_call(tool, arguments), bodies.body_of(step, tool)
+            call, body = bodies.typed_call(tool, arguments), bodies.body_for_call(step, tool)
             return bodies.checked(tool, bodies.call_inside(step, body, call, handles, facts, at=at))
 
     return work

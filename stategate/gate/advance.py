@@ -5,29 +5,28 @@ from datetime import datetime
 from stategate.gate import events as e
 from stategate.gate import needs
 from stategate.gate.budgets import Outcome
-from stategate.gate.changes import Json
 from stategate.gate.decide import Decision, decide, decide_again, decide_code_step, offered
 from stategate.gate.effects import next_for_effects, shortfall
-from stategate.gate.graph import Approval, Chat, Commit, Confirmation
 from stategate.gate.matching import difference
-from stategate.gate.parsing import clip, digest
 from stategate.gate.routes import state_now
-from stategate.gate.rules import ESCALATE, FAIL, Node, Rules
 from stategate.gate.run import Request, Run
 from stategate.gate.wording import denial_in_words
+from stategate.graph.rules import ESCALATE, FAIL, Node, Rules
+from stategate.graph.states import Approval, Chat, Commit, Confirmation
+from stategate.jsondata import Json, digest
+from stategate.text import clip
 
 MAX_DRIFTS = 20
-Next = e.Event | needs.Need
 
 
-def advance(rules: Rules, run: Run) -> Next:
+def advance(rules: Rules, run: Run) -> e.Event | needs.Need:
     if run.ended:
         return needs.Finish(run.ended)
     node = rules.nodes.get(run.state)
     edge = node.edge(run.moving) if node and run.moving else None
     # What is committed is seen through, whatever else has changed. The machine moves first.
     if run.has_receipt and edge and isinstance(rules.nodes[edge.target].state, Commit):
-        return _move(rules, run, edge.event)
+        return _move(rules, run, edge.name)
     if unsettled := next_for_effects(run):
         return unsettled
     if run.abandoned:
@@ -91,13 +90,13 @@ def escalate(rules: Rules, run: Run, rule: str, reason: str) -> e.Doubted | e.En
 
 
 def over_value(run: Run, call: e.Allowed) -> str | None:
-    total, limit = run.value + call.value, run.limits.value
+    total, limit = run.value + call.value, run.budget.value
     if call.value and limit is not None and total > limit:
         return f"{call.tool} would bring the staged value to {total}, and the limit is {limit}"
     return None
 
 
-def _stop(node: Node, run: Run) -> Next | None:
+def _stop(node: Node, run: Run) -> e.Event | needs.Need | None:
     if denial := run.fatal:
         # A body's refusal of arguments that came from the input is bad input.
         is_bad_input = denial.cause == "refused" and denial.by == "code"
@@ -120,7 +119,7 @@ def _stop(node: Node, run: Run) -> Next | None:
     return needs.Wait("resume", run.frozen.id, deadline) if run.frozen else None
 
 
-def _move(rules: Rules, run: Run, event: str) -> Next:
+def _move(rules: Rules, run: Run, event: str) -> e.Event | needs.Need:
     target = rules.move(run.state, event)
     state = rules.nodes[target].state
     if not (isinstance(state, Commit) and run.staged):
@@ -132,23 +131,23 @@ def _move(rules: Rules, run: Run, event: str) -> Next:
             return end(run, "rejected", "what is staged is not what was approved", "digest")
         if reason := difference(run.approved, run):
             return e.Drifted(reason=reason, restaged=True)
-    return needs.Transact(state.limits)
+    return needs.Commit(state.limits)
 
 
-def _affordable(run: Run, decision: Decision) -> Next:
+def _affordable(run: Run, decision: Decision) -> e.Event | needs.Need:
     if isinstance(decision, e.Allowed):
-        if run.spent.hops + decision.hops > run.limits.hops:
+        if run.spent.hops + decision.hops > run.budget.hops:
             return _out_of_hops(run)
         if reason := over_value(run, decision):
             return freeze(run, "value", reason)
     return decision
 
 
-def _out_of_hops(run: Run) -> Next:
-    return freeze(run, "hops", f"all {run.limits.hops} hops are spent, in {run.state}")
+def _out_of_hops(run: Run) -> e.Event | needs.Need:
+    return freeze(run, "hops", f"all {run.budget.hops} hops are spent, in {run.state}")
 
 
-def _next_call(rules: Rules, node: Node, run: Run) -> Next:
+def _next_call(rules: Rules, node: Node, run: Run) -> e.Event | needs.Need:
     if node.state.ends or isinstance(node.state, Approval):
         # The turn's earlier call did its job, so what trails it costs nothing.
         return e.Denied(
@@ -159,12 +158,12 @@ def _next_call(rules: Rules, node: Node, run: Run) -> Next:
             call=run.queue[0].id,
             tool=clip(run.queue[0].tool, 64),
         )
-    if run.turn is None and run.spent.hops >= run.limits.hops:
+    if run.turn is None and run.spent.hops >= run.budget.hops:
         return _out_of_hops(run)
     return _affordable(run, decide(rules, run, run.queue[0]))
 
 
-def _next_turn(rules: Rules, node: Node, run: Run) -> Next:
+def _next_turn(rules: Rules, node: Node, run: Run) -> e.Event | needs.Need:
     chat = node.state if isinstance(node.state, Chat) else None
     if turn := run.turn:
         if chat and turn.text.strip() and not turn.fault:
@@ -184,12 +183,12 @@ def _next_turn(rules: Rules, node: Node, run: Run) -> Next:
     if not tools and not chat:
         last = run.denials[-1]
         return end(run, "rejected", f"no tool is left to offer: {denial_in_words(last)}", last.rule)
-    if run.spent.hops >= run.limits.hops:
+    if run.spent.hops >= run.budget.hops:
         return _out_of_hops(run)
     return needs.Propose(tools, must_call=chat is None)
 
 
-def _await_people(rules: Rules, state: Approval, run: Run) -> Next:
+def _await_people(rules: Rules, state: Approval, run: Run) -> e.Event | needs.Need:
     if not run.started.people:
         return end(
             run, "rejected", f"{run.state} needs a person, and this agent has none", "people"

@@ -5,11 +5,11 @@ from typing import Any
 
 from pydantic import Field, create_model
 
-from stategate.gate.changes import Json
 from stategate.gate.events import Allowed
 from stategate.gate.run import Run
-from stategate.gate.tools import Signature, Tool, is_staged_tool, signature_of
-from stategate.gate.values import Bound
+from stategate.graph.markers import Bound
+from stategate.graph.tools import Tool, ToolInfo, info_of, is_staged_tool
+from stategate.jsondata import Json
 
 Takes = dict[str, tuple[str, str]]  # arguments that wait for a result, each with its fact and field
 _AWAITED = "__awaited__"
@@ -19,20 +19,20 @@ class Missing(Exception):
     """A fact that a decision depends on is not to be had."""
 
 
-def takes_of(run: Run, signature: Signature) -> Takes:
+def takes_of(run: Run, info: ToolInfo) -> Takes:
     """The arguments that are bound to what a staged effect will return."""
     coming = {each.call.fact for each in run.staged if each.call.tool_kind == "effect"}
-    bound = ((name, each.fact.__name__, each.field) for name, each in signature.bound.items())
+    bound = ((name, each.fact.__name__, each.field) for name, each in info.bound.items())
     takes = {name: (fact, field) for name, fact, field in bound if fact in coming}
-    for fact, _ in takes.values() if signature.kind != "effect" else ():
+    for fact, _ in takes.values() if info.kind != "effect" else ():
         raise Missing(f"{fact} is known only after the commit")
     return takes
 
 
-def bound_arguments(run: Run, signature: Signature) -> Json:
+def bound_arguments(run: Run, info: ToolInfo) -> Json:
     """Those that have a value now."""
-    arguments, takes = {}, takes_of(run, signature) if signature.bound else {}
-    for name, bound in signature.bound.items():
+    arguments, takes = {}, takes_of(run, info) if info.bound else {}
+    for name, bound in info.bound.items():
         if name in takes:
             continue
         staged, known = staged_call(run, bound), run.facts.get(bound.fact.__name__)
@@ -47,7 +47,7 @@ def staged_call(run: Run, bound: Bound) -> Allowed | None:
     """The last one of the tool to which an argument is bound."""
     if not is_staged_tool(bound.fact):
         return None
-    name = signature_of(bound.fact).name
+    name = info_of(bound.fact).name
     return next((each.call for each in reversed(run.staged) if each.call.tool == name), None)
 
 

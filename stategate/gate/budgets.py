@@ -5,7 +5,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
-from stategate.gate.changes import Record
+from stategate.jsondata import Record
 
 Amount = Annotated[Decimal, Field(ge=0, lt=10**15, allow_inf_nan=False)]
 

@@ -5,17 +5,12 @@ from collections.abc import Iterator, Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Any, Literal, Self
 
-from pydantic import BaseModel, ConfigDict, Field
+from pydantic import Field
 
-Json = dict[str, Any]
+from stategate.jsondata import Json, Record
+
 GENERATED = "(generated)"
 _MOMENT = re.compile(r"\d{4}-\d\d-\d\d[T ]\d\d:\d\d:\d\d")
-
-
-class Record(BaseModel):
-    """A stored value: immutable, and closed to unknown fields."""
-
-    model_config = ConfigDict(frozen=True, extra="forbid")
 
 
 class Change(Record):
@@ -28,9 +23,9 @@ class Change(Record):
     op: Literal["insert", "set", "add", "delete"]
     table: str
     key: Json
-    before: Json = {}
-    after: Json = {}
-    by: Json = {}
+    before: Json = Field(default_factory=dict)
+    after: Json = Field(default_factory=dict)
+    by: Json = Field(default_factory=dict)
     generated: tuple[str, ...] = Field(default=(), exclude_if=lambda paths: not paths)
     # When it was tried, in UTC. A generated time has to keep its distance from that.
     at: datetime | None = Field(default=None, exclude_if=lambda at: at is None)

@@ -9,22 +9,22 @@ from pydantic import BaseModel, ValidationError
 
 from stategate.errors import InputError
 from stategate.gate.bindings import Missing, awaited_in, bound_arguments
-from stategate.gate.changes import Json
 from stategate.gate.events import Check
-from stategate.gate.guards import Fetched, Guard, Parameter
 from stategate.gate.needs import Look
-from stategate.gate.parsing import canonical, clip, validate
-from stategate.gate.rules import Rules
 from stategate.gate.run import Known, Run
-from stategate.gate.tools import Fact, Read, Signature, Tool, signature_of
 from stategate.gate.way import renumbered, results_of
+from stategate.graph.guards import Fetched, Guard, Parameter
+from stategate.graph.rules import Rules
+from stategate.graph.tools import Fact, Read, Tool, ToolInfo, info_of
+from stategate.jsondata import Json, canonical, validate
+from stategate.text import clip
 
 _SHOWN = 400  # characters of a value; the whole fact is in the journal anyway
 
 
-def renewed(rules: Rules, run: Run, signature: Signature) -> Run | Look:
+def renewed(rules: Rules, run: Run, info: ToolInfo) -> Run | Look:
     """The run with each expired fact that the tool is bound to read afresh."""
-    for bound in signature.bound.values():
+    for bound in info.bound.values():
         name = bound.fact.__name__
         known, kind = run.facts.get(name), rules.facts.get(name)
         if known and kind and known.has_expired(kind, run.now):
@@ -141,11 +141,11 @@ def _fact(
 
 
 def _gives(call: Tool, fact: type[Fact]) -> bool:
-    return isinstance(call, Read) and signature_of(type(call)).result is fact
+    return isinstance(call, Read) and info_of(type(call)).result is fact
 
 
 def _fetch(run: Run, fetched: Fetched, call: Tool | None) -> Look:
-    read = signature_of(fetched.read)
+    read = info_of(fetched.read)
     given = call.model_dump(mode="json") if call else {}
     fields = {argument: fetched.renamed.get(argument, argument) for argument in read.free}
     _whole(call, fields.values())

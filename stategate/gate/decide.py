@@ -19,31 +19,24 @@ from stategate.gate.bindings import (
     takes_of,
     without_stand_ins,
 )
-from stategate.gate.changes import Json
 from stategate.gate.checks import check, renewed
 from stategate.gate.events import Allowed, Check, Denied, Proposal
 from stategate.gate.needs import Look
-from stategate.gate.parsing import (
-    MAX_CHANGE_SET_BYTES,
-    Digits,
-    clip,
-    load_arguments,
-    size_of,
-    validate,
-)
 from stategate.gate.routes import edges_of, others_for
-from stategate.gate.rules import Edge, Rules, fact_of, is_between
 from stategate.gate.run import Run
-from stategate.gate.tools import Signature, Tool
-from stategate.gate.values import Sensitive, fields_marked, marks
 from stategate.gate.way import as_then, renumbered, results_of
+from stategate.graph.markers import Sensitive, fields_marked, marks
+from stategate.graph.rules import Edge, Rules, fact_of, is_between
+from stategate.graph.tools import Tool, ToolInfo
+from stategate.jsondata import MAX_CHANGE_SET_BYTES, Digits, Json, load_arguments, size_of, validate
+from stategate.text import clip
 
 Decision = Allowed | Denied | Look
 By = Literal["model", "code", "person", "recheck"]
 _MAX_VALUE = Decimal("1e30")  # so that no sum of values can overflow
 
 
-def offered(rules: Rules, run: Run) -> tuple[Signature, ...]:
+def offered(rules: Rules, run: Run) -> tuple[ToolInfo, ...]:
     offers = rules.nodes[run.state].offers
     return tuple(rules.tools[name] for name in offers if name not in run.withdrawn)
 
@@ -142,45 +135,45 @@ class _Case:
         earlier: Allowed | None = None,
         edited: tuple[str, ...] = (),
     ) -> Decision:
-        signature = edges[0].tool
-        if signature is None:
+        info = edges[0].tool
+        if info is None:
             return _one_of([self._through(edge, None, {}, {}) for edge in edges])
         try:
-            run = self.run if earlier else renewed(self.rules, self.run, signature)
+            run = self.run if earlier else renewed(self.rules, self.run, info)
             if isinstance(run, Look):
                 return run
-            takes = earlier.takes if earlier else takes_of(run, signature)
-            call = _validated(run, signature, fields, digits, takes, is_complete=bool(earlier))
+            takes = earlier.takes if earlier else takes_of(run, info)
+            call = _validated(run, info, fields, digits, takes, is_complete=bool(earlier))
             facts = marks(call) | {"arguments": call.model_dump(mode="json")}
             if not earlier:
-                _require_room(run, signature, facts["arguments"])
-            terms: Json = {"value": _value(signature, call), "takes": takes or None}
+                _require_room(run, info, facts["arguments"])
+            terms: Json = {"value": _value(info, call), "takes": takes or None}
             if earlier:
                 terms |= {"origins": earlier.origins, "doubts": earlier.doubts}
-            elif isinstance(trust := self._trust(signature, call, facts, edited), Denied):
+            elif isinstance(trust := self._trust(info, call, facts, edited), Denied):
                 return trust
             else:
                 terms |= trust
         except Exception as error:  # users' validators and serializers run here
             is_ours = isinstance(error, InputError | Missing)
             reason = str(error) if is_ours else f"checking them raised {type(error).__name__}"
-            hidden = (fields.get(name) for name in fields_marked(signature.tool, Sensitive))
+            hidden = (fields.get(name) for name in fields_marked(info.tool, Sensitive))
             secrets = tuple(str(each) for each in hidden if each)
             missing = isinstance(error, Missing) or None
             return self.deny("arguments", "arguments", reason, secrets=secrets, missing=missing)
         return _one_of([self._through(edge, call, facts, terms) for edge in edges])
 
     def _trust(
-        self, signature: Signature, call: Tool, facts: Json, edited: tuple[str, ...]
+        self, info: ToolInfo, call: Tool, facts: Json, edited: tuple[str, ...]
     ) -> Json | Denied:
         """Where the arguments came from, and why a person has to see them."""
-        sources, unmet = origins.trace(self.rules, self.run, signature, call)
+        sources, unmet = origins.trace(self.rules, self.run, info, call)
         sources |= dict.fromkeys(edited, origins.EDITED)
-        rules = {name: signature.origins[name] for name in unmet if name not in edited}
+        rules = {name: info.origins[name] for name in unmet if name not in edited}
         for name, rule in rules.items():
             if rule.otherwise != "ask":
                 return self.deny("origin", f"origin:{name}", origins.demand(name, rule), **facts)
-        doubts = (*map(origins.demand, rules, rules.values()), *_unsure(signature, call))
+        doubts = (*map(origins.demand, rules, rules.values()), *_unsure(info, call))
         return {"origins": sources, "doubts": doubts}
 
     def deny(self, cause: Any, rule: str, reason: str, **more: Any) -> Denied:
@@ -232,7 +225,7 @@ class _Case:
             **self._common(edge),
             **facts,
             **terms,
-            event=edge.event,
+            event=edge.name,
             moves=is_last and self.by in ("model", "code"),
             tool_kind=tool.kind if tool else None,
             fact=fact.__name__ if fact else None,
@@ -243,16 +236,16 @@ class _Case:
         )
 
 
-def _require_room(run: Run, signature: Signature, arguments: Json) -> None:
+def _require_room(run: Run, info: ToolInfo, arguments: Json) -> None:
     """Effects and answers are shown whole to an approver, and a bound argument can be any size."""
-    is_shown = signature.kind in ("effect", "answer")
+    is_shown = info.kind in ("effect", "answer")
     if is_shown and size_of([*run.staged_effects, arguments]) > MAX_CHANGE_SET_BYTES:
         raise InputError(f"what is staged would pass its limit of {MAX_CHANGE_SET_BYTES:,} bytes")
 
 
 def _validated(
     run: Run,
-    signature: Signature,
+    info: ToolInfo,
     fields: Json,
     digits: Digits | None,
     takes: Takes | None,
@@ -260,10 +253,10 @@ def _validated(
     is_complete: bool,
 ) -> Tool:
     if not is_complete:
-        if taken := [name for name in signature.bound if name in fields]:
+        if taken := [name for name in info.bound if name in fields]:
             raise InputError(f"{taken[0]}: Extra inputs are not permitted")
-        fields = fields | bound_arguments(run, signature)
-    tool = class_for(signature.tool, takes)
+        fields = fields | bound_arguments(run, info)
+    tool = class_for(info.tool, takes)
     call = validate(tool, without_stand_ins(fields, takes), digits)
     # The body gets the arguments back from the journal. They have to be what the guards saw.
     if validate(tool, without_stand_ins(call.model_dump(mode="json"), takes)) != call:
@@ -271,18 +264,18 @@ def _validated(
     return call
 
 
-def _value(signature: Signature, call: Tool) -> Decimal:
-    value = signature.value(call) if signature.kind in ("write", "effect") else Decimal(0)
+def _value(info: ToolInfo, call: Tool) -> Decimal:
+    value = info.value(call) if info.kind in ("write", "effect") else Decimal(0)
     if value > _MAX_VALUE:
-        raise InputError(f"{', '.join(signature.valued)}: too large to count")
+        raise InputError(f"{', '.join(info.valued)}: too large to count")
     return value
 
 
-def _unsure(signature: Signature, call: Tool) -> list[str]:
-    stated = {name: getattr(call, name) for name in signature.confidences}
+def _unsure(info: ToolInfo, call: Tool) -> list[str]:
+    stated = {name: getattr(call, name) for name in info.confidences}
     return [
         f"the model's {name} is {stated[name]}, below {rule.ask_below}"
-        for name, rule in signature.confidences.items()
+        for name, rule in info.confidences.items()
         if stated[name] is None or stated[name] < rule.ask_below
     ]
 

@@ -4,13 +4,12 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 from stategate.errors import InputError
-from stategate.gate.changes import Json
 from stategate.gate.decide import Decision, decide_code_step, decide_for_person
 from stategate.gate.events import Allowed, Denied
 from stategate.gate.origins import EDITED
-from stategate.gate.parsing import Digits
-from stategate.gate.rules import Rules
 from stategate.gate.run import Run
+from stategate.graph.rules import Rules
+from stategate.jsondata import Digits, Json
 
 _MOST_CODE_STEPS = 64
 

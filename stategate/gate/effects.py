@@ -5,10 +5,10 @@ from dataclasses import replace
 from stategate.gate import events as e
 from stategate.gate import needs
 from stategate.gate.budgets import Outcome
-from stategate.gate.changes import Json
 from stategate.gate.run import Known, Outgoing, Run, Sending
-from stategate.gate.tools import Fact, Signature
-from stategate.gate.values import marks
+from stategate.graph.markers import marks
+from stategate.graph.tools import Fact, ToolInfo
+from stategate.jsondata import Json
 
 KEPT = 64  # effects of earlier commits
 _NEVER_ARRIVED = ("failed", "compensated", "skipped", "undone")
@@ -42,7 +42,7 @@ def arguments_of(run: Run, effect: Outgoing) -> Json:
     return effect.arguments | {name: known and known.value.get(f) for name, known, f in found}
 
 
-def result_fields(tool: Signature, fact: Fact) -> Json:
+def result_fields(tool: ToolInfo, fact: Fact) -> Json:
     """What a `Delivered` says of an effect's result."""
     return marks(fact) | {
         "fact": type(fact).__name__,

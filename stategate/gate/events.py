@@ -10,8 +10,9 @@ from typing import Annotated, Literal
 from pydantic import Field, TypeAdapter
 
 from stategate.gate.budgets import Budget, Outcome
-from stategate.gate.changes import Change, Json, Record
-from stategate.gate.tools import Kind
+from stategate.gate.changes import Change
+from stategate.graph.tools import Kind
+from stategate.jsondata import Json, Record
 
 EffectStatus = Literal[
     "pending", "delivered", "failed", "unknown", "compensated", "skipped", "undone"

@@ -7,9 +7,10 @@ from datetime import datetime, timedelta
 
 from stategate.gate import effects, way
 from stategate.gate import events as e
-from stategate.gate.changes import Change, Json
-from stategate.gate.rules import is_between
+from stategate.gate.changes import Change
 from stategate.gate.run import Known, Passed, Request, Run
+from stategate.graph.rules import is_between
+from stategate.jsondata import Json
 
 KEPT = 64  # of each list that is only shown, or only searched
 KEPT_CHANGES = 1000
@@ -22,7 +23,7 @@ def begin(started: e.Started, at: datetime) -> Run:
         now=at,
         graph=started.graph,
         state=started.state,
-        limits=started.limits,
+        budget=started.limits,
         facts={started.fact: Known(started.input, at)},
         path=(started.state,),
         words=started.words,
@@ -51,13 +52,11 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
     match event:
         case e.Proposed():
             run.turn, run.queue, run.turns = event, event.calls, run.turns + 1
-            run.struck, run.settled, run.use, run.sending = False, None, event.use, ()
+            run.struck, run.settled, run.sending = False, None, ()
             _spend(run, hops=run.spent.hops + 1)
         case e.Charged():
             tokens, cost = max(run.spent.tokens, event.tokens), max(run.spent.cost, event.cost)
             _spend(run, tokens=tokens, cost=cost)
-        case e.Compacted():
-            run.compactions += 1
         case e.Looked() if run.wanted:
             run.wanted, run.readings, run.read_at = run.wanted[1:], (*run.readings, event), run.now
         case e.Looked() if not event.for_body:
@@ -87,7 +86,7 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
         case e.Frozen():
             run.frozen, run.freezes = event, run.freezes + 1
         case e.Resumed():
-            run.frozen, run.limits, run.looked = None, event.limits, ()
+            run.frozen, run.budget, run.looked = None, event.limits, ()
             _waited(run)
         case e.Doubted():
             run.doubts, run.moving = (*run.doubts, event.reason), "escalate"

@@ -8,9 +8,10 @@ from decimal import Decimal
 from typing import Any
 
 from stategate.gate.changes import Change, moment_of, paths_in
-from stategate.gate.parsing import canonical, clip
 from stategate.gate.run import Passed, Request, Run
 from stategate.gate.wording import change_in_words
+from stategate.jsondata import canonical
+from stategate.text import clip
 
 _Renamed = set[tuple[str, str]]  # each generated key as it was shown, and as it is now
 _WORD = re.compile(r"(\d+|[^\W\d]+)")

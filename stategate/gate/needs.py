@@ -4,26 +4,27 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from stategate.gate.changes import Json
 from stategate.gate.events import Allowed, Ended
-from stategate.gate.graph import Limit
 from stategate.gate.run import Outgoing
-from stategate.gate.tools import Signature
+from stategate.graph.states import Limit
+from stategate.graph.tools import ToolInfo
+from stategate.jsondata import Json
 
 
 @dataclass(frozen=True)
 class Propose:
     """Ask the model. It is told of these tools and no others."""
 
-    offered: tuple[Signature, ...]
+    offered: tuple[ToolInfo, ...]
     must_call: bool
+    window: int | None = None  # in tokens, where the size of the prompt is watched
 
 
 @dataclass(frozen=True)
 class Look:
     """Run a read that a guard depends on."""
 
-    tool: Signature
+    tool: ToolInfo
     arguments: Json
     given: Json | None = None  # the facts that its body takes, if not the run's own
 
@@ -41,7 +42,7 @@ class Ask:
 
 
 @dataclass(frozen=True)
-class Transact:
+class Commit:
     """Commit what is staged."""
 
     limits: tuple[Limit, ...]
@@ -78,4 +79,4 @@ class Finish:
     ended: Ended
 
 
-Need = Propose | Look | Perform | Ask | Transact | Deliver | Unwind | Compensate | Wait | Finish
+Need = Propose | Look | Perform | Ask | Commit | Deliver | Unwind | Compensate | Wait | Finish

@@ -7,10 +7,10 @@ from enum import Enum
 from typing import Any, Literal, get_origin
 
 from stategate.gate.bindings import awaited_in, staged_call
-from stategate.gate.rules import Rules
 from stategate.gate.run import Known, Run
-from stategate.gate.tools import Signature, Tool
-from stategate.gate.values import Mark, Origin, Trusted, Untrusted, UserWords, leaves, markers_of
+from stategate.graph.markers import Mark, Origin, Trusted, Untrusted, UserWords, leaves, markers_of
+from stategate.graph.rules import Rules
+from stategate.graph.tools import Tool, ToolInfo
 
 EDITED = "a person's edit"
 MODEL = "the model"
@@ -19,12 +19,10 @@ _AFTER = r"""(?=[)"'\]”’.,;:!?*`]*(?:\s|$))"""  # noqa: RUF001
 _NUMBER = re.compile(_BEFORE + r"-?[0-9]{1,3}(?:(?:,[0-9]{3})+|[0-9]*)(?:\.[0-9]+)?" + _AFTER)
 
 
-def trace(
-    rules: Rules, run: Run, signature: Signature, call: Tool
-) -> tuple[dict[str, str], list[str]]:
+def trace(rules: Rules, run: Run, info: ToolInfo, call: Tool) -> tuple[dict[str, str], list[str]]:
     """Each argument's origin in words, and the arguments whose origin rule is not met."""
-    origins = dict.fromkeys(signature.free, MODEL)
-    for name, bound in signature.bound.items():
+    origins = dict.fromkeys(info.free, MODEL)
+    for name, bound in info.bound.items():
         if staged := staged_call(run, bound):
             origins[name] = staged.origins.get(bound.field, MODEL)
             continue
@@ -36,7 +34,7 @@ def trace(
         trusted = is_trusted(known, getattr(call, name), markers)
         origins[name] = _label(known, bound.field) + ("" if trusted else " (untrusted)")
     unmet = []
-    for name, origin in signature.origins.items():
+    for name, origin in info.origins.items():
         parts = leaves(getattr(call, name), keys=True)
         found = [_find(rules, run, origin, leaf) for _, leaf, _ in parts]
         if None in found:

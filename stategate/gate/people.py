@@ -9,15 +9,16 @@ from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate import signals as s
 from stategate.gate.budgets import Budget
-from stategate.gate.changes import GENERATED, Json
+from stategate.gate.changes import GENERATED
 from stategate.gate.edits import place_to_edit
 from stategate.gate.effects import effect_with, result_fields
-from stategate.gate.graph import Approval, Confirmation
-from stategate.gate.parsing import clip, describe, digest, validate
-from stategate.gate.rules import Rules
 from stategate.gate.run import Run
 from stategate.gate.way import shown_calls
 from stategate.gate.wording import call_in_words, check_in_words
+from stategate.graph.rules import Rules
+from stategate.graph.states import Approval, Confirmation
+from stategate.jsondata import Json, describe, digest, validate
+from stategate.text import clip
 
 
 @dataclass(frozen=True)
@@ -175,7 +176,7 @@ def _raised(run: Run, signal: s.Resume) -> Budget:
     if signal.freeze not in (None, run.frozen.id):
         raise InputError(f"freeze {signal.freeze!r} is not the one waiting: {run.frozen.id} is")
     budget = run.frozen.budget
-    limits = run.limits.model_dump()
+    limits = run.budget.model_dump()
     if budget in limits and not getattr(signal, budget):
         raise InputError(f'the run is out of {budget}; say how much to add, as "{budget}": ...')
     raised = {k: None if v is None else v + getattr(signal, k) for k, v in limits.items()}

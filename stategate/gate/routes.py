@@ -1,8 +1,8 @@
 """Finding a decision's transition again, in a graph that may have changed since."""
 
-from stategate.gate.graph import Approval, Chat, State
-from stategate.gate.rules import ESCALATE, Edge, Rules
 from stategate.gate.run import Passed, Run
+from stategate.graph.rules import ESCALATE, Edge, Rules
+from stategate.graph.states import Approval, Chat, State
 
 
 def edges_of(rules: Rules, passed: Passed) -> list[Edge]:
@@ -10,7 +10,7 @@ def edges_of(rules: Rules, passed: Passed) -> list[Edge]:
     call = passed.first
     alike = [e for e in rules.edges if e.by != "gate" and (e.tool and e.tool.name) == call.tool]
     here = [edge for edge in alike if edge.source == call.state or call.state not in rules.nodes]
-    named = [edge for edge in here if edge.event == call.event]
+    named = [edge for edge in here if edge.name == call.event]
     found = named or [edge for edge in here if edge.target == passed.target]
     if not found and passed.target not in rules.nodes and len(here) == 1:
         return here

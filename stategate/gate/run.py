@@ -6,7 +6,7 @@ from decimal import Decimal
 from typing import Any, Literal, TypeVar
 
 from stategate.gate.budgets import Budget, Spent
-from stategate.gate.changes import Change, Json
+from stategate.gate.changes import Change
 from stategate.gate.events import (
     Allowed,
     Denied,
@@ -21,10 +21,9 @@ from stategate.gate.events import (
     Settled,
     Started,
     Unwound,
-    WindowUse,
 )
-from stategate.gate.parsing import digest
-from stategate.gate.tools import Fact
+from stategate.graph.tools import Fact
+from stategate.jsondata import Json, digest
 
 F = TypeVar("F", bound=Fact)
 
@@ -129,7 +128,7 @@ class Run:
     now: datetime
     graph: str
     state: str
-    limits: Budget
+    budget: Budget
     facts: dict[str, Known]
     spent: Spent = field(default_factory=Spent)
     path: tuple[str, ...] = ()
@@ -147,10 +146,6 @@ class Run:
     denials: tuple[Denied, ...] = ()
     withdrawn: dict[str, tuple[str, ...]] = field(default_factory=dict)
     visited: frozenset[str] = frozenset()  # the reads that have run in this state
-
-    # The context, where it is watched.
-    use: WindowUse | None = None
-    compactions: int = 0
 
     # The call at hand.
     looked: tuple[Looked, ...] = ()

@@ -7,8 +7,8 @@ from typing import Annotated, ClassVar, Self
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
 from stategate.errors import InputError
-from stategate.gate.changes import Json, Record
-from stategate.gate.parsing import MAX_SIGNAL_BYTES, Digits, clip, load_object, validate
+from stategate.jsondata import MAX_SIGNAL_BYTES, Digits, Json, Record, load_object, validate
+from stategate.text import clip
 
 
 def person(name: str) -> str:

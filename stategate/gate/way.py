@@ -4,12 +4,13 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 from functools import reduce
 
-from stategate.gate.changes import GENERATED, Json
+from stategate.gate.changes import GENERATED
 from stategate.gate.events import Allowed, Moved
 from stategate.gate.matching import is_identifier
-from stategate.gate.rules import Rules
 from stategate.gate.run import Known, Passed, Run, Way
-from stategate.gate.tools import Signature
+from stategate.graph.rules import Rules
+from stategate.graph.tools import ToolInfo
+from stategate.jsondata import Json
 
 Results = Iterable[tuple[Passed, Json | None]]  # staged writes, each with what it returns now
 
@@ -82,7 +83,7 @@ def with_results(facts: Mapping[str, Known], results: Results) -> dict[str, Know
     return found
 
 
-def renumbered(tool: Signature, arguments: Json, results: Results) -> Json:
+def renumbered(tool: ToolInfo, arguments: Json, results: Results) -> Json:
     """The arguments, following each key that a staged write returned to the one that it has now.
 
     An argument follows if it is bound to the result, or is named after the key that it holds.

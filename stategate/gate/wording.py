@@ -4,9 +4,10 @@ import ast
 import json
 from typing import Any
 
-from stategate.gate.changes import Change, Json
+from stategate.gate.changes import Change
 from stategate.gate.events import Check, Denied
-from stategate.gate.parsing import clip
+from stategate.jsondata import Json
+from stategate.text import clip
 
 _COMPARISONS: dict[type[ast.cmpop], tuple[str, str]] = {
     ast.Gt: ("is over", "is not over"),

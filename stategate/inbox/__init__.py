@@ -7,8 +7,8 @@ from pathlib import Path
 
 from temporalio.client import Client
 
-from stategate.engine.agent import Agent
-from stategate.engine.approvers import Approvers
+from stategate.agent.agent import Agent
+from stategate.agent.approvers import Approvers
 from stategate.errors import import_extra
 from stategate.inbox.access import Access
 from stategate.inbox.desk import Desk

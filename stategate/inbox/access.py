@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 
-from stategate.engine.approvers import FOR_USERS, Approvers
+from stategate.agent.approvers import FOR_USERS, Approvers
 from stategate.errors import SetupError
 from stategate.gate.signals import person
 

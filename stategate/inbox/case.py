@@ -14,16 +14,17 @@ from stategate.audit.explanation import explain, run_named
 from stategate.diagrams import picture_of, to_svg
 from stategate.engine.views import replayed
 from stategate.gate import events as e
-from stategate.gate.changes import Change, Json
+from stategate.gate.changes import Change
 from stategate.gate.edits import editable
-from stategate.gate.masking import masked
 from stategate.gate.origins import MODEL
 from stategate.gate.people import may_not_answer
-from stategate.gate.rules import Rules
 from stategate.gate.run import Outgoing, Run
 from stategate.gate.signals import person
 from stategate.gate.way import shown_calls
+from stategate.graph.rules import Rules
 from stategate.inbox.forms import Field
+from stategate.jsondata import Json
+from stategate.text import masked
 
 
 @dataclass(frozen=True)

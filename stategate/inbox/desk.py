@@ -9,13 +9,12 @@ from urllib.parse import quote
 
 from temporalio.client import Client
 
+from stategate.agent.agent import Agent
+from stategate.agent.approvers import Approvers
 from stategate.audit.explanation import run_named
-from stategate.engine.agent import Agent
-from stategate.engine.approvers import Approvers
 from stategate.engine.closing import close
-from stategate.engine.threads import in_thread
 from stategate.errors import SetupError, StategateError
-from stategate.gate.faults import rules_of
+from stategate.graph.faults import rules_of
 from stategate.inbox import forms
 from stategate.inbox.access import Visitor
 from stategate.inbox.case import Case, read_case
@@ -23,6 +22,7 @@ from stategate.inbox.keys import read_keys
 from stategate.inbox.queue import Item, Queue
 from stategate.runtime.client import RunHandle
 from stategate.storage import Database
+from stategate.storage.threads import in_thread
 
 ANSWER_SECONDS = 45  # longer than another worker takes to stand in for a dead one
 SEQUEL_SECONDS = 3

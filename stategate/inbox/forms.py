@@ -7,9 +7,9 @@ from decimal import Decimal
 from typing import Any
 
 from stategate.errors import InputError
-from stategate.gate.changes import Json
-from stategate.gate.masking import MASK
+from stategate.jsondata import Json
 from stategate.runtime.client import RunHandle
+from stategate.text import MASK
 
 Form = Mapping[str, str]
 _BUDGETS = {"hops": int, "tokens": int, "cost": Decimal, "value": Decimal}

@@ -3,7 +3,7 @@
 import base64
 from pathlib import Path
 
-from stategate.engine.approvers import FOR_USERS, Approvers
+from stategate.agent.approvers import FOR_USERS, Approvers
 from stategate.errors import SetupError, import_extra
 
 

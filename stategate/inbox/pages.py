@@ -1,7 +1,6 @@
 """Rendering. Whatever a template prints is escaped, and masked if it belongs to a run."""
 
 import json
-import re
 from datetime import UTC, datetime
 from typing import Any
 
@@ -11,14 +10,8 @@ from markupsafe import Markup
 from starlette.responses import HTMLResponse
 
 from stategate.gate.origins import MODEL
-from stategate.gate.parsing import clip
 from stategate.inbox.case import columns_of
-
-# Control, invisible and direction-changing characters could make one value look like another.
-_UNSEEN = re.compile(
-    r"[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u202a-\u202e\u2060-\u2069"
-    r"\ufeff\ud800-\udfff\U000e0000-\U000e007f]"
-)
+from stategate.text import clip, inert
 
 
 def page(name: str, status: int = 200, **values: Any) -> HTMLResponse:
@@ -27,9 +20,7 @@ def page(name: str, status: int = 200, **values: Any) -> HTMLResponse:
 
 
 def _visible(value: Any) -> Any:
-    if isinstance(value, Markup):
-        return value
-    return _UNSEEN.sub(lambda found: ascii(found[0])[1:-1], str(value))
+    return value if isinstance(value, Markup) else inert(value)
 
 
 @pass_context

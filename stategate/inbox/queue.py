@@ -6,9 +6,9 @@ from datetime import datetime
 
 from sqlalchemy import Connection
 
-from stategate.engine.waiting import Waiting, list_waiting, waiting_heads
-from stategate.gate.parsing import clip
 from stategate.gate.signals import person
+from stategate.journal.runs import Waiting, list_waiting, waiting_heads
+from stategate.text import clip
 
 _CHUNK = 500
 

@@ -4,6 +4,8 @@ from stategate.journal.entries import VERSION, Entry, Head, body_hash, entry_has
 from stategate.journal.store import (
     append,
     chain,
+    entries_of,
+    events_of,
     events_of_kind,
     execution_at,
     find_run,
@@ -17,7 +19,9 @@ __all__ = [
     "append",
     "body_hash",
     "chain",
+    "entries_of",
     "entry_hash",
+    "events_of",
     "events_of_kind",
     "execution_at",
     "find_run",

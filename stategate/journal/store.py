@@ -70,6 +70,16 @@ def chain(connection: Connection, run_id: str, head: str) -> Iterator[Entry]:
         yield from (_entry(row) for row in rows if row.hash in wanted)
 
 
+def entries_of(connection: Connection, name: str) -> list[Entry]:
+    """The chain of the run with this id, or of the newest with this workflow id."""
+    row = find_run(connection, name)
+    return list(chain(connection, row.id, row.head))
+
+
+def events_of(connection: Connection, name: str) -> list[Event]:
+    return [entry.event for entry in entries_of(connection, name) if entry.event]
+
+
 def events_of_kind(connection: Connection, run_id: str, kind: type[E]) -> Iterator[E]:
     """On all of the run's forks."""
     query = _ENTRIES.where(_c.kind == kind.model_fields["kind"].default)

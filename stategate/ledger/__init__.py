@@ -6,19 +6,17 @@ from stategate.ledger.db import Db
 from stategate.ledger.handles import Handles, is_handle
 from stategate.ledger.invariants import Invariant, check_invariants
 from stategate.ledger.limits import Tally, count, exceeded, take_turn
-from stategate.ledger.outbox import Delivery, claim, enqueue, settle
 from stategate.ledger.receipts import Receipt, find_receipt, write_receipt
-from stategate.ledger.rows import Violation
-from stategate.ledger.spend import Reservation, Shortfall, charge, reserve, settle_spend, spent
+from stategate.ledger.rows import ConstraintRefusal
+from stategate.ledger.spend import Reservation, Shortfall, book_spend, charge, reserve, spent
 from stategate.ledger.transaction import Transaction, watched
-from stategate.storage.errors import Broken
+from stategate.storage.errors import Violation
 
 __all__ = [
-    "Broken",
     "Ceiling",
+    "ConstraintRefusal",
     "Contention",
     "Db",
-    "Delivery",
     "Handles",
     "Invariant",
     "Receipt",
@@ -28,17 +26,14 @@ __all__ = [
     "Transaction",
     "Unaccountable",
     "Violation",
+    "book_spend",
     "charge",
     "check_invariants",
-    "claim",
     "count",
-    "enqueue",
     "exceeded",
     "find_receipt",
     "is_handle",
     "reserve",
-    "settle",
-    "settle_spend",
     "spent",
     "take_turn",
     "watched",

@@ -9,9 +9,9 @@ from typing import Any, Protocol, TypeVar
 from sqlalchemy import Table, TypeDecorator
 
 from stategate.errors import DefinitionError
-from stategate.gate.changes import Change, Json
-from stategate.gate.parsing import MAX_ARGUMENT_BYTES, canonical, digest
-from stategate.ledger.values import EXACT
+from stategate.gate.changes import Change
+from stategate.jsondata import MAX_ARGUMENT_BYTES, Json, canonical, digest
+from stategate.ledger.columns import EXACT
 
 T = TypeVar("T")
 _LONGEST_VALUE = MAX_ARGUMENT_BYTES  # so whatever a model wrote is shown whole
@@ -20,6 +20,8 @@ MAX_ROWS = 10_000  # that one statement is followed for; far more than a change 
 
 class Unaccountable(DefinitionError):
     """A body did something to the database that no request could show."""
+
+    rule = "unaccountable"
 
 
 @dataclass(frozen=True)

@@ -78,7 +78,7 @@ def lock_and_measure(connection: Connection, ceiling: Ceiling, now: datetime) ->
     return int(settled or 0), int(reserved or 0)
 
 
-def record(connection: Connection, ceiling: Ceiling, nanos: int, now: datetime) -> None:
+def add_spend(connection: Connection, ceiling: Ceiling, nanos: int, now: datetime) -> None:
     """Add settled spend to its bucket, which counts until its last addition leaves the window."""
     slot = 0
     if ceiling.window:

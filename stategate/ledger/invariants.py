@@ -10,7 +10,7 @@ from stategate.ledger.db import Db
 from stategate.ledger.handles import Handles, is_handle
 from stategate.ledger.transaction import Transaction
 from stategate.storage.borrowers import TimeLimit
-from stategate.storage.errors import Broken, is_transient
+from stategate.storage.errors import Violation, is_transient
 
 Invariant = Callable[[Any, Sequence[Change]], bool]
 
@@ -18,7 +18,7 @@ Invariant = Callable[[Any, Sequence[Change]], bool]
 def check_invariants(
     transaction: Transaction, invariants: Iterable[Invariant], changes: Sequence[Change]
 ) -> None:
-    """Raises `Broken` for the first invariant that does not return True."""
+    """Raises `Violation` for the first invariant that does not return True."""
     for invariant in invariants:
         try:
             holds = transaction.read(partial(_ask, invariant, changes), TimeLimit(_name(invariant)))
@@ -43,7 +43,7 @@ def _name(invariant: Invariant) -> str:
     return str(getattr(invariant, "__name__", type(invariant).__name__))
 
 
-def _broken(invariant: Invariant) -> Broken:
+def _broken(invariant: Invariant) -> Violation:
     rule = _name(invariant)
     summary = (inspect.getdoc(invariant) or "").partition("\n")[0]
-    return Broken(rule, summary or f"{rule} does not hold")
+    return Violation(rule, summary or f"{rule} does not hold")

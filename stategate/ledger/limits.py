@@ -11,7 +11,7 @@ from decimal import Decimal, localcontext
 from sqlalchemy import Connection, bindparam, func, select
 
 from stategate.errors import DefinitionError
-from stategate.ledger.values import EXACT
+from stategate.ledger.columns import EXACT
 from stategate.storage import schema, uuid7
 
 _c = schema.tallies.c

@@ -8,7 +8,7 @@ from typing import Literal, get_args
 from sqlalchemy import Connection, Executable, bindparam, or_, select
 
 from stategate.errors import InputError
-from stategate.gate.changes import Json
+from stategate.jsondata import Json
 from stategate.storage import insert_ignoring
 from stategate.storage.schema import outbox
 
@@ -21,7 +21,7 @@ _c = outbox.c
 _THIS = _c.key == bindparam("effect")
 _FIND = select(_c.status, _c.attempts, _c.detail, _c.settled_at).where(_THIS)
 _CLAIM = outbox.update().where(_THIS).values(attempts=_c.attempts + 1, detail="")
-_SETTLE = outbox.update().where(_THIS, or_(_c.status == "pending", _c.status == "unknown"))
+_MARK = outbox.update().where(_THIS, or_(_c.status == "pending", _c.status == "unknown"))
 
 
 @dataclass(frozen=True)
@@ -52,16 +52,14 @@ def claim(connection: Connection, key: str, now: datetime, *, repeats: bool = Fa
     return found
 
 
-def settle(
-    connection: Connection, key: str, status: Status, detail: str, now: datetime
-) -> Delivery:
+def mark(connection: Connection, key: str, status: Status, detail: str, now: datetime) -> Delivery:
     """Record an outcome, and return the one that stands: only pending and unknown give way."""
     if status not in get_args(Status):
         raise InputError(f"an effect's status is one of {get_args(Status)}, not {status!r}")
     # The detail may quote the other side, and no byte of it may keep the outcome from being stored.
     storable = detail.replace("\0", "?").encode(errors="replace").decode()
     outcome = {"status": status, "detail": storable, "settled_at": now}
-    connection.execute(_SETTLE, {"effect": key, **outcome})
+    connection.execute(_MARK, {"effect": key, **outcome})
     return _find(connection, key)
 
 

@@ -7,7 +7,8 @@ from datetime import datetime
 from sqlalchemy import Connection, bindparam
 
 from stategate.errors import SetupError, StategateError
-from stategate.gate.changes import Change, Json
+from stategate.gate.changes import Change
+from stategate.jsondata import Json
 from stategate.storage import insert_ignoring
 from stategate.storage.schema import receipts
 

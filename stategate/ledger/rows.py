@@ -10,8 +10,8 @@ from sqlalchemy import ClauseElement, Column, Connection, Table, bindparam
 from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
 
 from stategate.errors import DefinitionError, Refusal
-from stategate.gate.changes import Json
-from stategate.ledger.values import EXACT, checked, is_exact_number, to_json
+from stategate.jsondata import Json
+from stategate.ledger.columns import EXACT, checked, is_exact_number, to_json
 from stategate.storage.errors import is_transient, sqlstate
 
 Values = Mapping[str, Any]
@@ -32,8 +32,10 @@ _CONSTRAINTS = {
 }
 
 
-class Violation(Refusal):
+class ConstraintRefusal(Refusal):
     """The database refused a write: a constraint, a trigger or a policy."""
+
+    rule = "constraint"
 
 
 class Rows:
@@ -147,12 +149,16 @@ def refusal_for(error: DBAPIError, table: Table | None = None) -> Refusal | None
     name = table.fullname if table is not None else details and details.table_name
     if details and details.source_function == "exec_stmt_raise" and not is_transient(error):
         raiser = re.search(r"PL/pgSQL function ([^\s(]+)", details.context or "")
-        return Violation(f"the database's function {raiser[1] if raiser else ''} refuses this")
+        return ConstraintRefusal(
+            f"the database's function {raiser[1] if raiser else ''} refuses this"
+        )
     if isinstance(error, IntegrityError):
         kind = _CONSTRAINTS.get(code, "database")
-        return Violation(f"this change{f' to {name}' if name else ''} breaks a {kind} constraint")
+        return ConstraintRefusal(
+            f"this change{f' to {name}' if name else ''} breaks a {kind} constraint"
+        )
     if code == _NOT_ALLOWED and details and details.source_function == "ExecWithCheckOptions":
-        return Violation("this change breaks a row-level security policy")
+        return ConstraintRefusal("this change breaks a row-level security policy")
     if isinstance(error, DataError):
         return Refusal(f"a value does not fit its column{f' in {name}' if name else ''}")
     return None

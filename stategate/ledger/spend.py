@@ -13,7 +13,7 @@ from typing import Any
 from sqlalchemy import Connection, Executable, bindparam, func, select
 
 from stategate.errors import DefinitionError, InputError
-from stategate.ledger.ceilings import Ceiling, holder, lock_and_measure, record
+from stategate.ledger.ceilings import Ceiling, add_spend, holder, lock_and_measure
 from stategate.ledger.limits import is_amount
 from stategate.storage import uuid7
 from stategate.storage.schema import reservations, runs
@@ -84,7 +84,7 @@ def reserve(
     return wanted
 
 
-def settle_spend(
+def book_spend(
     connection: Connection, reservation: Reservation, tokens: int, cost: Decimal, now: datetime
 ) -> tuple[int, Decimal]:
     """Swap the worst case for the actual, once however often it is called. Returns the totals."""
@@ -94,7 +94,7 @@ def settle_spend(
     held_tokens, held_nanos = _whole(reservation.tokens, reservation.cost)
     totals = _add(connection, reservation.run_id, tokens - held_tokens, nanos - held_nanos)
     for ceiling in reservation.ceilings:
-        record(connection, ceiling, nanos, now)
+        add_spend(connection, ceiling, nanos, now)
     return totals
 
 

@@ -14,9 +14,9 @@ from typing import Any, TypeVar, cast
 from sqlalchemy import Dialect, MetaData, Table
 
 from stategate.errors import Refusal
-from stategate.gate.changes import Json
+from stategate.jsondata import Json
 from stategate.ledger.capture import MAX_ROWS, Clock, RowChange, Shape, Unaccountable
-from stategate.ledger.values import stored_type, to_json
+from stategate.ledger.columns import stored_type, to_json
 from stategate.storage.lent import Lent
 
 T = TypeVar("T")

@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 from stategate.errors import SetupError, import_extra
-from stategate.gate.parsing import clip
 from stategate.mcp.pinfile import Pin
+from stategate.text import clip
 
 if TYPE_CHECKING:
     from mcp import Client

@@ -9,8 +9,8 @@ from typing import Any, Literal
 from pydantic import BaseModel
 
 from stategate.errors import DefinitionError, InputError
-from stategate.gate.changes import Json
-from stategate.gate.parsing import canonical, clip, load_object, validate
+from stategate.jsondata import Json, canonical, load_object, validate
+from stategate.text import clip
 
 MAX_BYTES = 16 * 1024 * 1024
 _ABSENT = object()

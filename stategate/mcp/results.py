@@ -6,9 +6,10 @@ from typing import TYPE_CHECKING
 from pydantic import ValidationError
 
 from stategate.errors import InputError, Refusal
-from stategate.gate.parsing import clip, describe, load_object
-from stategate.gate.tools import Fact
+from stategate.graph.tools import Fact
+from stategate.jsondata import describe, load_object
 from stategate.mcp.tools import Remote, Text
+from stategate.text import clip
 
 if TYPE_CHECKING:
     from mcp_types import CallToolResult

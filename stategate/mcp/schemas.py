@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from stategate.errors import DefinitionError, import_extra
-from stategate.gate.changes import Json
-from stategate.gate.parsing import clip
+from stategate.jsondata import Json
+from stategate.text import clip
 
 # Only those that need no further package, so that every worker decides alike.
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")

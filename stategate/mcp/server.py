@@ -6,10 +6,10 @@ from contextlib import asynccontextmanager
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any
 
+from stategate.agent.agent import TIMEOUT, Body, RunInfo, Toolbox
 from stategate.engine.telemetry import log
-from stategate.engine.toolbox import TIMEOUT, Body, RunInfo, Toolbox
 from stategate.errors import DefinitionError, Refusal, SetupError, TryLater
-from stategate.gate.tools import Fact, signature_of
+from stategate.graph.tools import Fact, info_of
 from stategate.mcp.connection import Address, Connection, Unreachable, cause
 from stategate.mcp.pinfile import Pin, differences
 from stategate.mcp.results import complaint, fact_of
@@ -82,7 +82,7 @@ class McpServer:
         return client
 
     async def _call(self, call: McpTool, run: RunInfo) -> Fact | None:
-        remote, returns = call.__remote__, signature_of(type(call)).result
+        remote, returns = call.__remote__, info_of(type(call)).result
         # A refusal says that the effect did not happen. After a retry, an earlier try may have.
         is_only_try = returns is None and not getattr(call, "idempotent", False)
         try:

@@ -10,8 +10,8 @@ from typing import Any, ClassVar, Self
 from pydantic import create_model, model_validator
 
 from stategate.errors import DefinitionError
-from stategate.gate.changes import Json
-from stategate.gate.tools import Effect, Fact, Read, Tool
+from stategate.graph.tools import Effect, Fact, Read, Tool
+from stategate.jsondata import Json
 from stategate.mcp.pinfile import Pin, read_pins
 from stategate.mcp.schemas import Schema
 

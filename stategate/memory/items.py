@@ -13,7 +13,7 @@ from sqlalchemy import Row
 
 from stategate.errors import InputError
 
-_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
 class Kind(StrEnum):
@@ -122,7 +122,7 @@ def owner_id(owner: Owner) -> str:
     """The owner as stored. It is never tidied, lest two owners become one."""
     if owner is EVERYONE:
         return ""
-    if not isinstance(owner, str) or not owner.strip() or _UNSTORABLE.search(owner):
+    if not isinstance(owner, str) or not owner.strip() or UNSTORABLE.search(owner):
         raise InputError(f"{owner!r} cannot own memory. Give the id of a user or a tenant.")
     if len(owner) > 256:
         raise InputError("an owner's id has at most 256 characters.")
@@ -131,7 +131,7 @@ def owner_id(owner: Owner) -> str:
 
 def storable(text: str) -> str:
     """Replace NUL and lone surrogates, which a database cannot hold."""
-    return _UNSTORABLE.sub("\ufffd", text)
+    return UNSTORABLE.sub("\ufffd", text)
 
 
 def spoken(speaker: str, text: str) -> str:

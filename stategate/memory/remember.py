@@ -2,15 +2,19 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import ClassVar
 
+from stategate.agent.agent import Agent, Settings
 from stategate.errors import DefinitionError
 from stategate.memory.items import Kind
 from stategate.memory.web import WebSearch
 
 
 @dataclass(frozen=True, kw_only=True)
-class Remember:
+class Remember(Settings):
     """Memory for the user that the input's `Owner` field names."""
+
+    belongs_in: ClassVar[str] = "memory"
 
     kinds: Sequence[Kind] = tuple(Kind)  # those that are recalled; all are saved
     limit: int = 3  # of each kind, found by relevance
@@ -24,3 +28,7 @@ class Remember:
             raise DefinitionError(
                 f"Remember needs a limit of at least 1, and kinds from {', '.join(Kind)}"
             )
+
+
+def memory_of(agent: Agent) -> Remember | None:
+    return agent.memory if isinstance(agent.memory, Remember) else None

@@ -6,11 +6,11 @@ from string import ascii_lowercase
 from typing import Any, Literal
 
 from stategate.errors import SetupError
-from stategate.models import chat, responses, schema, wire
-from stategate.models.endpoint import OPENAI, Endpoint
 from stategate.models.errors import http_failure
 from stategate.models.messages import Called, Prompt, Reply, Usage, estimate_tokens, prompt_texts
 from stategate.models.prices import FREE, ListedPrice, Price, listed_price
+from stategate.models.providers.openai import chat, responses, schema, wire
+from stategate.models.providers.openai.endpoint import OPENAI, Endpoint
 from stategate.models.settings import read_settings
 
 Api = Literal["responses", "chat", "schema"]
@@ -102,7 +102,7 @@ class Model:
                 draft = _APIS[self.api].read(self.name, prompt, body)
             except _MALFORMED:
                 draft = wire.Draft(fault=wire.UNINTELLIGIBLE)
-        draft = wire.settle(draft)
+        draft = wire.bounded(draft)
         usage = wire.read_usage(reported, prompt, draft)
         return Reply(draft.text, draft.calls, draft.fault, usage, self.cost(usage), draft.extra)
 

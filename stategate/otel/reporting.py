@@ -3,22 +3,22 @@
 import json
 import os
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import partial
 from typing import Any
 
 from opentelemetry import metrics, trace
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from stategate import journal
+from stategate.errors import InputError
 from stategate.gate import events as e
-from stategate.gate.masking import Mask
-from stategate.gate.parsing import clip
 from stategate.gate.run import Run
 from stategate.otel import hosts, names
 from stategate.otel.meters import Meters, meters_of
 from stategate.otel.spans import span_of
 from stategate.otel.traces import Span, Trace
-from stategate.storage.schema import runs
+from stategate.text import Mask, clip
 
 MAX_CONTENT = 16_000  # characters of one attribute
 
@@ -75,13 +75,11 @@ def _waits(run: Run) -> dict[str, float]:
     """How long ago each request was made. Another worker may have, so the journal is asked."""
 
     def read(run: Run, connection: Connection) -> dict[str, float]:
-        head = connection.scalar(select(runs.c.head).where(runs.c.id == run.id))
-        entries = journal.chain(connection, run.id, head) if head else ()
-        return {
-            entry.event.id: (run.now - entry.at).total_seconds()
-            for entry in entries
-            if isinstance(entry.event, e.Requested)
-        }
+        with suppress(InputError):  # the run is another host's
+            entries = journal.entries_of(connection, run.id)
+            asked = ((x.event.id, x.at) for x in entries if isinstance(x.event, e.Requested))
+            return {name: (run.now - at).total_seconds() for name, at in asked}
+        return {}
 
     found = (host.database.read(partial(read, run)) for host in list(hosts))
     return next(filter(None, found), {})

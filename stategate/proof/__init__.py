@@ -6,7 +6,7 @@
 
 from stategate.errors import import_extra
 from stategate.gate.budgets import Budget
-from stategate.gate.machine import Graph
+from stategate.graph.machine import Graph
 from stategate.proof.report import Fault, Proof, Report, WorstCase
 
 __all__ = ["Fault", "Proof", "Report", "WorstCase", "check"]

@@ -8,24 +8,23 @@ from datetime import datetime, timedelta
 from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate import needs, signals
-from stategate.gate.advance import Next, advance, escalate
+from stategate.gate.advance import advance, escalate
 from stategate.gate.budgets import Budget
-from stategate.gate.changes import Json
 from stategate.gate.edits import Edit, editable
 from stategate.gate.effects import result_fields
 from stategate.gate.fold import after, begin
-from stategate.gate.graph import Chat
-from stategate.gate.parsing import validate
+from stategate.gate.monitor import broken_promises
 from stategate.gate.people import Sender, hear, request
-from stategate.gate.promises import broken_promises
-from stategate.gate.rules import Rules
 from stategate.gate.run import Outgoing
-from stategate.gate.values import UserWords, fields_marked, leaves
 from stategate.gate.way import as_then
+from stategate.graph.markers import UserWords, fields_marked, leaves
+from stategate.graph.rules import Rules
+from stategate.graph.states import Chat
+from stategate.jsondata import Json, validate
 from stategate.proof.decisions import Theory
 from stategate.proof.examples import Example, NoExample
 from stategate.proof.symbols import USUAL_TIME, Record
-from stategate.proof.worlds import Step, World
+from stategate.proof.worlds import PathMove, World
 
 _RESUMED = Budget(hops=10**9, tokens=10**9)  # a person can raise any limit
 
@@ -60,7 +59,7 @@ class _Driver:
     def __init__(self, theory: Theory, world: World, budget: Budget, people: bool) -> None:
         self.rules: Rules = theory.rules
         self.plan = deque(world.steps)
-        steps = [each for each in world.steps if isinstance(each, Step)]
+        steps = [each for each in world.steps if isinstance(each, PathMove)]
         given = theory.latest[self.rules.input.__name__]
         records = [given]
         for step in steps:
@@ -97,7 +96,7 @@ class _Driver:
         except _Astray:
             return  # what has happened up to here is judged as it is
 
-    def _meet(self, need: Next) -> None:
+    def _meet(self, need: e.Event | needs.Need) -> None:
         head = self.plan[0] if self.plan else None
         match need:
             case needs.Propose():
@@ -110,7 +109,7 @@ class _Driver:
                 self._record(e.Performed(tool=str(need.call.tool), result=value))
             case needs.Ask():
                 self._record(request(self.rules, self.run))
-            case needs.Transact():
+            case needs.Commit():
                 self._transact(need)
             case needs.Wait("approve") if isinstance(head, str):
                 self._answer(head, need)
@@ -134,15 +133,15 @@ class _Driver:
         elif isinstance(event, e.Denied):
             raise _Astray
 
-    def _step(self) -> Step:
-        if not (self.plan and isinstance(self.plan[0], Step)):
+    def _step(self) -> PathMove:
+        if not (self.plan and isinstance(self.plan[0], PathMove)):
             raise _Astray
         return self.plan[0]
 
     def _wait_for_step(self) -> None:
         head = self.plan[0] if self.plan else None
         is_busy = self.run.running or self.run.request  # an answer is settled before time passes
-        if isinstance(head, Step) and head.decision.wait is not None and not is_busy:
+        if isinstance(head, PathMove) and head.decision.wait is not None and not is_busy:
             self._wait(self.example.time(head.decision.scope))
 
     def _read_again(self) -> None:
@@ -194,7 +193,7 @@ class _Driver:
         name, arguments = need.tool.name, need.arguments
         self._record(e.Looked(tool=name, arguments=arguments, result=result, refusal=refusal))
 
-    def _transact(self, need: needs.Transact) -> None:
+    def _transact(self, need: needs.Commit) -> None:
         move = self.plan.popleft() if self.plan else "commit"
         if move == "recheck":  # where nothing has changed, each check gives what it gave
             self._record(e.Rechecking())
@@ -260,7 +259,7 @@ class _Driver:
     def _valid(self, record: Record) -> Json:
         return validate(record.model, self.example.fields(record)).model_dump(mode="json")
 
-    def _words(self, steps: list[Step]) -> tuple[str, ...]:
+    def _words(self, steps: list[PathMove]) -> tuple[str, ...]:
         """Where the user can speak, they have said all that a call has to take from their words."""
         has_chat = any(isinstance(node.state, Chat) for node in self.rules.nodes.values())
         if not (has_chat or fields_marked(self.rules.input, UserWords)):

@@ -9,11 +9,11 @@ from typing import Any, Literal
 
 import z3  # type: ignore[import-untyped]
 
-from stategate.gate.graph import Approval
-from stategate.gate.guards import Guard, Parameter
-from stategate.gate.rules import Edge, Rules, fact_of
-from stategate.gate.tools import Fact, Signature, is_staged_tool, signature_of
-from stategate.gate.values import Trusted, UserWords
+from stategate.graph.guards import Guard, Parameter
+from stategate.graph.markers import Trusted, UserWords
+from stategate.graph.rules import Edge, Rules, fact_of
+from stategate.graph.states import Approval
+from stategate.graph.tools import Fact, ToolInfo, info_of, is_staged_tool
 from stategate.proof.operators import equal, order
 from stategate.proof.solver import Claim, Solver
 from stategate.proof.symbols import Record, Scope, is_verbatim
@@ -57,12 +57,12 @@ class Theory:
         self.latest = {
             name: self.solver.scope(name).record("", fact) for name, fact in rules.facts.items()
         }
-        self.may_doubt = any(each.may_ask for each in rules.signatures)
+        self.may_doubt = any(each.may_ask for each in rules.infos)
         self.readable = frozenset(n for n in self._results("read") if not rules.facts[n].read_once)
         self.restaged, self.delivered = self._results("write"), self._results("effect")
 
     def _results(self, kind: str) -> frozenset[str]:
-        facts = (fact_of(each) for each in self.rules.signatures if each.kind == kind)
+        facts = (fact_of(each) for each in self.rules.infos if each.kind == kind)
         return frozenset(fact.__name__ for fact in facts if fact)
 
     def known(self, record: Record, *, is_known: bool = True) -> Claim:
@@ -184,7 +184,7 @@ class Decision:
             scopes = {scope for each in verdicts for scope in each.scopes}
             yield self._claim(_declines(verdicts), scopes)
 
-    def _origins(self, tool: Signature, call: Record) -> Iterator[Claim]:
+    def _origins(self, tool: ToolInfo, call: Record) -> Iterator[Claim]:
         for name, origin in tool.origins.items():
             value = call.field(name)
             if UserWords in origin.sources or not isinstance(value, Term):
@@ -222,7 +222,7 @@ class Decision:
         look = self.scope.record(f"{key}{'' if is_read else ' unread'}", kind)
         if is_read:
             self.looks[key] = look
-        bound = signature_of(parameter.fetched.read).bound if parameter.fetched else {}
+        bound = info_of(parameter.fetched.read).bound if parameter.fetched else {}
         needs = tuple(filter(None, (self.facts.get(b.fact.__name__) for b in bound.values())))
         return _Source(look, recorded, needs, is_read)
 

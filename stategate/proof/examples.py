@@ -14,7 +14,7 @@ from pydantic import TypeAdapter, ValidationError
 from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
-from stategate.gate.changes import Json
+from stategate.jsondata import Json
 from stategate.proof.solver import Claims, formulas, limited, scopes_of
 from stategate.proof.symbols import Leaf, Record, Scope
 from stategate.proof.terms import MICROSECOND, YEAR_ONE, Const, Formula, Items, Term, Value, cases

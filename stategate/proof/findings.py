@@ -6,9 +6,9 @@ from itertools import combinations, pairwise, permutations
 
 import z3  # type: ignore[import-untyped]
 
-from stategate.gate.graph import Chat
-from stategate.gate.guards import Predicate
-from stategate.gate.rules import Edge, Node, is_between
+from stategate.graph.guards import Predicate
+from stategate.graph.rules import Edge, Node, is_between
+from stategate.graph.states import Chat
 from stategate.proof.decisions import Decision, Theory
 from stategate.proof.examples import Example, NoExample
 from stategate.proof.paths import Paths
@@ -73,7 +73,7 @@ class Survey:
                     if not self._possible(edge.source, claims):
                         why = f"the guard {guard.name} can never hold there"
                         break
-            yield Fault("dead", f"{edge.place}: {edge.event} can never be taken: {why}")
+            yield Fault("dead", f"{edge.place}: {edge.name} can never be taken: {why}")
 
     def _overlaps(self, node: Node, options: list["_Option"]) -> Iterator[Fault]:
         for a, b in combinations(options, 2):
@@ -82,7 +82,7 @@ class Survey:
                 if claims := self._possible(a.edge.source, [both]):
                     yield Fault(
                         "overlap",
-                        f"{b.edge.place}: {a.edge.event} and {b.edge.event} can both match"
+                        f"{b.edge.place}: {a.edge.name} and {b.edge.name} can both match"
                         f"{_such_as(claims, _numbers(a, b))}, and then the gate takes neither",
                     )
 
@@ -97,8 +97,8 @@ class Survey:
                 if claims := self._possible(state, [gap]):
                     yield Fault(
                         "gap",
-                        f"{a.edge.place}: there is a gap between {a.edge.event} and "
-                        f"{b.edge.event}: nothing matches{_such_as(claims, [leaf])}",
+                        f"{a.edge.place}: there is a gap between {a.edge.name} and "
+                        f"{b.edge.name}: nothing matches{_such_as(claims, [leaf])}",
                     )
                     break
 

@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from dataclasses import replace
 from functools import cache
 
-from stategate.gate.guards import Guard
+from stategate.graph.guards import Guard
 from stategate.proof.decisions import Decision, Theory
 from stategate.proof.solver import Claim, Claims
 from stategate.proof.symbols import Scope

@@ -4,11 +4,11 @@ from collections.abc import Hashable
 from enum import Enum
 from typing import Any
 
-from stategate.gate import promises as p
-from stategate.gate.graph import Tools, listed
-from stategate.gate.guards import Guard
-from stategate.gate.rules import Rules
-from stategate.gate.tools import Signature
+from stategate.graph import promises as p
+from stategate.graph.guards import Guard
+from stategate.graph.rules import Rules
+from stategate.graph.states import Tools, listed
+from stategate.graph.tools import ToolInfo
 
 
 class Final(Enum):
@@ -22,14 +22,14 @@ class Monitor:
     start: Hashable = None
 
     def __init__(self) -> None:
-        self.conditions: dict[Signature, list[Guard]] = {}  # that a committed call has to meet
+        self.conditions: dict[ToolInfo, list[Guard]] = {}  # that a committed call has to meet
 
-    def happened(self, mark: Any, happening: Signature | str | None) -> Hashable:
+    def happened(self, mark: Any, happening: ToolInfo | str | None) -> Hashable:
         """A call was allowed, a state was entered, or (None) what is staged was committed."""
         same: Hashable = mark
         return same
 
-    def dropped(self, mark: Any, tool: Signature | None = None) -> Hashable:
+    def dropped(self, mark: Any, tool: ToolInfo | None = None) -> Hashable:
         """One staged call of this tool is dropped, or all that is staged."""
         same: Hashable = mark
         return same
@@ -52,8 +52,8 @@ def monitor_of(rules: Rules, promise: p.Promise) -> Monitor:
     raise TypeError(f"{promise!r} is not a promise")
 
 
-def staged_tools(rules: Rules, tools: Tools) -> list[Signature]:
-    return [s for s in rules.signatures if s.kind in ("write", "effect") and p.covers(tools, s)]
+def staged_tools(rules: Rules, tools: Tools) -> list[ToolInfo]:
+    return [s for s in rules.infos if s.kind in ("write", "effect") and p.covers(tools, s)]
 
 
 class _Order(Monitor):
@@ -64,7 +64,7 @@ class _Order(Monitor):
         self.what, self.before = promise.what, listed(promise.before)
         self.start = frozenset(range(len(self.before)))
 
-    def happened(self, mark: Any, happening: Signature | str | None) -> Hashable:
+    def happened(self, mark: Any, happening: ToolInfo | str | None) -> Hashable:
         if p.covers(self.what, happening):
             return Final.BROKEN
         left = frozenset(n for n in mark if not p.covers(self.before[n], happening))
@@ -81,7 +81,7 @@ class _Offers(Monitor):
             if p.covers(promise.during, edge.source)
         }
 
-    def happened(self, mark: Any, happening: Signature | str | None) -> Hashable:
+    def happened(self, mark: Any, happening: ToolInfo | str | None) -> Hashable:
         if not self.offering:
             return Final.KEPT
         return Final.BROKEN if happening in self.offering else None
@@ -96,7 +96,7 @@ class _Count(Monitor):
         super().__init__()
         self.promise = promise
 
-    def happened(self, mark: Any, happening: Signature | str | None) -> Hashable:
+    def happened(self, mark: Any, happening: ToolInfo | str | None) -> Hashable:
         committed, staged = mark
         if happening is None:
             total = committed + staged
@@ -104,11 +104,11 @@ class _Count(Monitor):
         # Two too many is as far as it has to count, since an edit takes back only the last.
         return committed, min(staged + self._counts(happening), self.promise.calls + 2 - committed)
 
-    def dropped(self, mark: Any, tool: Signature | None = None) -> Hashable:
+    def dropped(self, mark: Any, tool: ToolInfo | None = None) -> Hashable:
         return mark[0], mark[1] - self._counts(tool) if tool else 0
 
-    def _counts(self, happening: Signature | str) -> bool:
-        is_staged = isinstance(happening, Signature) and happening.kind in ("write", "effect")
+    def _counts(self, happening: ToolInfo | str) -> bool:
+        is_staged = isinstance(happening, ToolInfo) and happening.kind in ("write", "effect")
         return is_staged and p.covers(self.promise.tools, happening)
 
 

@@ -9,11 +9,11 @@ from collections.abc import Hashable, Iterable, Iterator
 from dataclasses import replace
 from datetime import timedelta
 
-from stategate.gate.graph import Approval, Commit, Confirmation
-from stategate.gate.guards import Guard
-from stategate.gate.promises import covers
-from stategate.gate.rules import ESCALATE, FAIL, Edge, fact_of
-from stategate.gate.tools import Signature
+from stategate.graph.guards import Guard
+from stategate.graph.promises import covers
+from stategate.graph.rules import ESCALATE, FAIL, Edge, fact_of
+from stategate.graph.states import Approval, Commit, Confirmation
+from stategate.graph.tools import ToolInfo
 from stategate.proof import rechecks
 from stategate.proof.decisions import By, Decision, Theory
 from stategate.proof.lasting import Lasting
@@ -22,7 +22,7 @@ from stategate.proof.operators import equal
 from stategate.proof.solver import Claim, Claims
 from stategate.proof.symbols import Record, Scope
 from stategate.proof.terms import MICROSECOND, Evaluation, all_of, no
-from stategate.proof.worlds import Move, Step, Suspect, World
+from stategate.proof.worlds import Move, PathMove, Suspect, World
 
 
 class Paths:
@@ -108,7 +108,7 @@ class Paths:
             world = self._learn(world, tool, fact.__name__, decision)
             result = world.facts[fact.__name__]
         if self.is_exact:
-            step = Step(decision, result, readable)
+            step = PathMove(decision, result, readable)
             world = replace(
                 world, steps=(*world.steps, step), way=rechecks.extended(world.way, step)
             )
@@ -121,7 +121,7 @@ class Paths:
         mark = self.monitor.happened(world.mark, tool)
         return replace(world, mark=mark, length=world.length + 1)
 
-    def _learn(self, world: World, tool: Signature, name: str, decision: Decision) -> World:
+    def _learn(self, world: World, tool: ToolInfo, name: str, decision: Decision) -> World:
         call, record = decision.call, world.facts[name]
         if self.is_exact:
             result = decision.scope.record("result", record.model)
@@ -196,12 +196,12 @@ class Paths:
         world = self._enter(world, edge.target)
         yield self._delivered(world, sent)
         fail = self.rules.nodes[edge.target].edge(FAIL)
-        may_fail = sent if self.is_exact else any(t.kind == "effect" for t in self.rules.signatures)
+        may_fail = sent if self.is_exact else any(t.kind == "effect" for t in self.rules.infos)
         if fail and fail.by == "gate" and may_fail and not isinstance(world.mark, Final):
             self.taken.add(fail)
             yield self._enter(self._noted(self._delivered(world, []), "fail"), fail.target)
 
-    def _delivered(self, world: World, sent: list[Step]) -> World:
+    def _delivered(self, world: World, sent: list[PathMove]) -> World:
         """On a loose path, any effect's result may be new, or gone, or as it was."""
         claims, facts = world.claims, dict(world.facts)
         for name in () if self.is_exact else self.theory.delivered:
@@ -226,11 +226,11 @@ class Paths:
 
     def _answers(self, world: World, state: Approval) -> Iterator[World]:
         for edge in self.rules.nodes[world.state].edges:
-            if edge.event == "approve":
+            if edge.name == "approve":
                 yield from self._move(self._noted(world, "approve", 1), edge)
-            elif edge.event != ESCALATE:
-                answered = self._noted(world, edge.event, 1)  # type: ignore[arg-type]
-                if edge.event == "expire" and self.is_exact:
+            elif edge.name != ESCALATE:
+                answered = self._noted(world, edge.name, 1)  # type: ignore[arg-type]
+                if edge.name == "expire" and self.is_exact:
                     answered = replace(answered, waited=world.waited + state.expires)
                 mark = self.monitor.dropped(world.mark)
                 yield from self._move(self._cleared(answered, mark, is_committed=False), edge)

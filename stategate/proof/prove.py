@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from itertools import islice
 
 from stategate.errors import DefinitionError
-from stategate.gate import promises as p
 from stategate.gate.budgets import Budget
-from stategate.gate.faults import find_faults
-from stategate.gate.graph import Commit, State, listed
-from stategate.gate.machine import Graph, declares
-from stategate.gate.rules import Rules
-from stategate.gate.tools import Tool
+from stategate.graph import promises as p
+from stategate.graph.faults import find_faults
+from stategate.graph.machine import Graph, declares
+from stategate.graph.rules import Rules
+from stategate.graph.states import Commit, State, listed
+from stategate.graph.tools import Tool
 from stategate.proof.confirm import confirm
 from stategate.proof.decisions import Theory
 from stategate.proof.findings import Survey

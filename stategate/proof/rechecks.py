@@ -4,20 +4,20 @@ from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from functools import reduce
 
-from stategate.gate.guards import Guard
-from stategate.gate.rules import fact_of
-from stategate.gate.tools import Signature
+from stategate.graph.guards import Guard
+from stategate.graph.rules import fact_of
+from stategate.graph.tools import ToolInfo
 from stategate.proof.decisions import Decision, Theory
 from stategate.proof.symbols import Record
-from stategate.proof.worlds import Step, World
+from stategate.proof.worlds import PathMove, World
 
-Way = tuple[Step, ...]
+Way = tuple[PathMove, ...]
 
 
-def extended(way: Way, step: Step) -> Way:
+def extended(way: Way, step: PathMove) -> Way:
     """This and the next two mirror `gate.way`."""
 
-    def place(each: Step) -> object:
+    def place(each: PathMove) -> object:
         edge = each.decision.edge
         return edge.source, None if edge.by == "code" else edge.tool
 
@@ -47,8 +47,8 @@ def _is_due(way: Way, place: int) -> bool:
 
 
 def checks_again(
-    theory: Theory, world: World, conditions: Sequence[Guard], promised: Container[Signature]
-) -> Iterator[tuple[Step, Step]]:
+    theory: Theory, world: World, conditions: Sequence[Guard], promised: Container[ToolInfo]
+) -> Iterator[tuple[PathMove, PathMove]]:
     """Each step on the way, and the one that checks it again. `conditions` are on the suspect."""
     results: dict[Record, Record] = {}  # what each write returns now
     readings: dict[Record, Record] = {}  # the last reading of each fact
@@ -87,7 +87,7 @@ def checks_again(
         yield step, replace(step, decision=again, result=result)
 
 
-def _kind(step: Step) -> str | None:
+def _kind(step: PathMove) -> str | None:
     return step.decision.edge.tool.kind if step.decision.edge.tool else None
 
 

@@ -6,9 +6,9 @@ from dataclasses import replace
 from heapq import heappop, heappush
 from itertools import count
 
-from stategate.gate.guards import Guard
-from stategate.gate.rules import Edge, fact_of
-from stategate.gate.tools import signature_of
+from stategate.graph.guards import Guard
+from stategate.graph.rules import Edge, fact_of
+from stategate.graph.tools import info_of
 from stategate.proof.monitors import Final
 from stategate.proof.paths import Paths
 from stategate.proof.solver import Claims, connected
@@ -90,7 +90,7 @@ def _live_scopes(paths: Paths) -> dict[tuple[str, bool], set[Scope]]:
     def read_on(edge: Edge) -> set[Scope]:
         guards: list[Guard] = [*edge.guards, *paths.monitor.conditions.get(edge.tool, ())]  # type: ignore[arg-type]
         parameters = [each for guard in guards for each in guard.parameters]
-        tools = [edge.tool, *(signature_of(p.fetched.read) for p in parameters if p.fetched)]
+        tools = [edge.tool, *(info_of(p.fetched.read) for p in parameters if p.fetched)]
         kinds = [p.type for p in parameters if p.source == "fact"]
         kinds += [bound.fact for tool in tools if tool for bound in tool.bound.values()]
         origins = edge.tool.origins.values() if edge.tool else ()

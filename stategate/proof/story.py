@@ -4,10 +4,9 @@ from collections.abc import Iterable, Iterator
 from datetime import datetime
 
 from stategate.gate import events as e
-from stategate.gate.changes import Json
-from stategate.gate.graph import Commit
-from stategate.gate.parsing import canonical
-from stategate.gate.rules import FAIL, Rules, is_between
+from stategate.graph.rules import FAIL, Rules, is_between
+from stategate.graph.states import Commit
+from stategate.jsondata import Json, canonical
 
 _WHO = {"model": "", "code": "code: ", "person": "a person edits: ", "recheck": "checked again: "}
 

@@ -21,7 +21,7 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
-from stategate.gate.values import Money, parts_of
+from stategate.graph.markers import Money, parts_of
 from stategate.proof.terms import (
     MICROSECOND,
     OPAQUE,

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from types import FunctionType, ModuleType
 from typing import Any
 
-from stategate.gate.sources import place
+from stategate.graph.sources import place
 from stategate.proof import library, names
 from stategate.proof.operators import ARITHMETIC, are_plain, calculate, compare, folded, signed
 from stategate.proof.symbols import Record

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import timedelta
 from typing import Literal
 
-from stategate.gate.rules import Edge
+from stategate.graph.rules import Edge
 from stategate.proof.decisions import Decision
 from stategate.proof.solver import Claim, Claims
 from stategate.proof.symbols import Record, Scope
@@ -16,7 +16,7 @@ Move = Literal[
 
 
 @dataclass(frozen=True)
-class Step:
+class PathMove:
     """A decision of the gate, and the result of the tool that it lets run."""
 
     decision: Decision
@@ -55,8 +55,8 @@ class World:
     length: int = 0  # in calls and answers
 
     # Kept only on an exact path.
-    steps: tuple[Step | Move, ...] = ()
-    way: tuple[Step, ...] = ()
+    steps: tuple[PathMove | Move, ...] = ()
+    way: tuple[PathMove, ...] = ()
     readable: frozenset[str] = frozenset()
     clock: Scope | None = None  # of the last decision whose time matters
     waited: timedelta = timedelta(0)  # since then, at the least

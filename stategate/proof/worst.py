@@ -6,8 +6,8 @@ from decimal import Decimal
 import z3  # type: ignore[import-untyped]
 
 from stategate.gate.budgets import Budget
-from stategate.gate.graph import Approval, Commit, Confirmation
-from stategate.gate.rules import Edge
+from stategate.graph.rules import Edge
+from stategate.graph.states import Approval, Commit, Confirmation
 from stategate.proof.findings import Survey
 from stategate.proof.report import WorstCase
 from stategate.proof.solver import connected, formulas, limited, scopes_of
@@ -26,8 +26,8 @@ def worst_case(survey: Survey, budget: Budget) -> WorstCase:
 def _hops(survey: Survey) -> Decimal:
     arcs: list[Arc] = []
     for edge in survey.taken:
-        if edge.event != "revise" or edge.by != "gate":  # which starts the count again
-            goes_on = edge.event == "expire" and not survey.rules.nodes[edge.target].state.ends
+        if edge.name != "revise" or edge.by != "gate":  # which starts the count again
+            goes_on = edge.name == "expire" and not survey.rules.nodes[edge.target].state.ends
             is_paid = edge.by == "model" or (edge.loop if edge.by == "code" else goes_on)
             hops = _ENDLESS if edge.together and edge.loop else Decimal(is_paid)
             arcs.append((edge.source, edge.target, hops * max(1, len(edge.together))))
@@ -41,7 +41,7 @@ def _value(survey: Survey) -> Decimal:
         ends = (nodes[name].state for name in (edge.source, edge.target))
         is_reviewed = any(isinstance(s, Approval) and not isinstance(s, Confirmation) for s in ends)
         arcs.append((edge.source, edge.target, Decimal(0)))
-        if not is_reviewed and (edge.by != "gate" or edge.event in ("approve", "escalate", "fail")):
+        if not is_reviewed and (edge.by != "gate" or edge.name in ("approve", "escalate", "fail")):
             commits = isinstance(nodes[edge.target].state, Commit)
             target = edge.target if commits else (edge.target, "counting")
             value = _most_value(survey, edge)

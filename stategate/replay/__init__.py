@@ -1,6 +1,6 @@
 """Today's gate on yesterday's calls: any agent's transcripts, or our own journal."""
 
-from stategate.replay.database import ReadBodies, read_only
+from stategate.replay.database import ReadBodies
 from stategate.replay.shadow import Judgement, Shadow
 from stategate.replay.tally import Tally
 from stategate.replay.transcripts import Problem, Transcript, read_transcripts, transcript_of
@@ -15,7 +15,6 @@ __all__ = [
     "Tally",
     "Transcript",
     "past_runs",
-    "read_only",
     "read_transcripts",
     "transcript_of",
 ]

@@ -9,16 +9,15 @@ from typing import Literal
 
 from stategate.errors import InputError
 from stategate.gate.bindings import Missing, bound_arguments
-from stategate.gate.changes import Json
 from stategate.gate.decide import Decision
 from stategate.gate.events import Allowed, Denied, Looked
-from stategate.gate.masking import masked
 from stategate.gate.needs import Look
-from stategate.gate.parsing import canonical, load_arguments, validate
-from stategate.gate.rules import Edge, Rules
 from stategate.gate.run import Run
-from stategate.gate.tools import Signature, signature_of
 from stategate.gate.wording import call_in_words, denial_in_words
+from stategate.graph.rules import Edge, Rules
+from stategate.graph.tools import ToolInfo, info_of
+from stategate.jsondata import Json, canonical, load_arguments, validate
+from stategate.text import masked
 
 Verdict = Literal["allow", "deny", "ask", "unknown"]
 Reader = Callable[[Look], Looked | None]
@@ -38,7 +37,7 @@ class Evidence:
         self._rules, self._fallback = rules, fallback
         self._reads: dict[tuple[str, str], Looked] = {}
 
-    def note(self, tool: Signature, arguments: Json, result: Json | None) -> None:
+    def note(self, tool: ToolInfo, arguments: Json, result: Json | None) -> None:
         """A call ran. A write outdates the reads with which it shares an argument's value."""
         if tool.kind != "read":
             self._reads = {
@@ -52,13 +51,13 @@ class Evidence:
             self._keep(tool, arguments, result)
             return
         # A write that returns a read's fact, with that read's arguments in it, stands for the read.
-        for read in self._rules.signatures:
+        for read in self._rules.infos:
             names = read.tool.model_fields.keys()
             is_same = read.kind == "read" and read.result is tool.result
             if is_same and names and names <= result.keys():
                 self._keep(read, {name: result[name] for name in names}, result)
 
-    def _keep(self, read: Signature, arguments: Json, result: Json) -> None:
+    def _keep(self, read: ToolInfo, arguments: Json, result: Json) -> None:
         looked = Looked(tool=read.name, arguments=arguments, result=result)
         self._reads[read.name, canonical(arguments)] = looked
 
@@ -103,10 +102,10 @@ class Evidence:
 
 
 @cache
-def _fetches(edges: tuple[Edge, ...]) -> set[tuple[Signature, tuple[tuple[str, str], ...]]]:
+def _fetches(edges: tuple[Edge, ...]) -> set[tuple[ToolInfo, tuple[tuple[str, str], ...]]]:
     """Each read, with the call's field for each of its arguments."""
     every = (p.fetched for edge in edges for guard in edge.guards for p in guard.parameters)
-    reads = ((signature_of(each.read), each.renamed) for each in every if each)
+    reads = ((info_of(each.read), each.renamed) for each in every if each)
     return {(read, tuple((a, names.get(a, a)) for a in read.free)) for read, names in reads}
 
 

@@ -3,9 +3,9 @@
 import re
 from typing import Any
 
-from stategate.gate.rules import Rules
-from stategate.gate.tools import Fact
-from stategate.gate.values import Trusted
+from stategate.graph.markers import Trusted
+from stategate.graph.rules import Rules
+from stategate.graph.tools import Fact
 from stategate.replay.transcripts import DECODER
 
 _FAILURE = re.compile(r'\s*(error\b|denied:|refused:|\{\s*"error"\s*:(?!\s*(null|false)))', re.I)
@@ -34,7 +34,7 @@ def fact_in(result: str, kind: type[Fact]) -> Fact | None:
 def facts_used(rules: Rules) -> set[Any]:
     """The facts on which a decision can depend. Other results need not be parsed."""
     used: set[Any] = {p.type for e in rules.edges for g in e.guards for p in g.parameters}
-    for tool in rules.signatures:
+    for tool in rules.infos:
         used |= {bound.fact for bound in tool.bound.values()}
         used |= {source for origin in tool.origins.values() for source in origin.sources}
     return set(rules.facts.values()) if Trusted in used else used

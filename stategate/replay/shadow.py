@@ -6,23 +6,23 @@ from dataclasses import dataclass, replace
 from datetime import datetime
 from decimal import Decimal
 
-from stategate.engine.agent import Agent
+from stategate.agent.agent import Agent
 from stategate.errors import InputError
-from stategate.gate.changes import Json
 from stategate.gate.decide import decide, decide_code_step
 from stategate.gate.events import Allowed, Proposal, Started
-from stategate.gate.faults import rules_of
 from stategate.gate.fold import KEPT, begin
-from stategate.gate.graph import Approval, Confirmation
 from stategate.gate.needs import Look
-from stategate.gate.parsing import clip, load_arguments, validate
-from stategate.gate.rules import fact_of
 from stategate.gate.run import Known, Passed, Run
-from stategate.gate.tools import Signature
-from stategate.gate.values import UserWords, fields_marked, marks
+from stategate.graph.faults import rules_of
+from stategate.graph.markers import UserWords, fields_marked, marks
+from stategate.graph.rules import fact_of
+from stategate.graph.states import Approval, Confirmation
+from stategate.graph.tools import ToolInfo
+from stategate.jsondata import Json, load_arguments, validate
 from stategate.replay.evidence import Evidence, Reader, Ruling, Verdict, rule_of, stopped
 from stategate.replay.results import fact_in, facts_used, has_failed
 from stategate.replay.transcripts import DECODER, Call, Transcript, as_json
+from stategate.text import clip
 
 _MAX_STEPS = 100  # that the graph takes by itself after one call
 
@@ -126,7 +126,7 @@ class _Walk:
     def _node_has_code(self) -> bool:
         return bool(self.rules.nodes[self.run.state].code)
 
-    def _without_bound(self, tool: Signature, arguments: str) -> str:
+    def _without_bound(self, tool: ToolInfo, arguments: str) -> str:
         """Other agents pass what our gate fills in. That is fine where the two agree."""
         if not tool.bound:
             return arguments
@@ -147,7 +147,7 @@ class _Walk:
             return arguments
         return as_json({k: v for k, v in DECODER.decode(arguments).items() if k not in agreed})
 
-    def _learn_from_stopped(self, tool: Signature, call: Call) -> None:
+    def _learn_from_stopped(self, tool: ToolInfo, call: Call) -> None:
         """It ran all the same, so later calls are judged in the world that it left."""
         try:
             given = load_arguments(call.arguments)[0]
@@ -167,7 +167,7 @@ class _Walk:
         if tool.kind != "answer":
             self._learn(tool, source, call.result)
 
-    def _learn(self, tool: Signature, source: Allowed, recorded: str | None) -> None:
+    def _learn(self, tool: ToolInfo, source: Allowed, recorded: str | None) -> None:
         kind, result = fact_of(tool), None
         if tool.kind == "answer":
             result = source.arguments
@@ -180,7 +180,7 @@ class _Walk:
                 self.shadow.unfit[tool.name] += 1
         self._know(tool, source, result)
 
-    def _know(self, tool: Signature, source: Allowed, result: Json | None) -> None:
+    def _know(self, tool: ToolInfo, source: Allowed, result: Json | None) -> None:
         if result is not None and (kind := fact_of(tool)):
             self.run.facts[kind.__name__] = Known(result, self.run.now, source)
         if tool.kind == "read":
@@ -207,7 +207,7 @@ class _Walk:
                     return stop
             elif done:
                 self.early -= done[0].together
-                self._move(done[0].event)
+                self._move(done[0].name)
             elif node.state.outcome == "rejected":
                 return Ruling("deny", self.run.state, f"it ends the run in {self.run.state}")
             else:

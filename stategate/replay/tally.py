@@ -4,7 +4,7 @@ from collections import Counter
 from dataclasses import asdict
 from typing import get_args
 
-from stategate.gate.changes import Json
+from stategate.jsondata import Json
 from stategate.replay.evidence import Verdict
 from stategate.replay.shadow import Judgement
 from stategate.replay.transcripts import Problem

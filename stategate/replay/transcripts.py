@@ -15,7 +15,7 @@ from typing import Any
 from pydantic import TypeAdapter, ValidationError
 
 from stategate.errors import InputError
-from stategate.gate.changes import Json
+from stategate.jsondata import Json
 
 # Decimal keeps an amount's digits as they were written.
 DECODER = json.JSONDecoder(parse_float=Decimal)

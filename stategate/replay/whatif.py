@@ -8,7 +8,7 @@ from itertools import takewhile
 from sqlalchemy import Connection, select
 
 from stategate import journal
-from stategate.engine.agent import Agent
+from stategate.agent.agent import Agent
 from stategate.gate import events as e
 from stategate.gate.decide import (
     Decision,
@@ -17,15 +17,15 @@ from stategate.gate.decide import (
     decide_code_step,
     decide_for_person,
 )
-from stategate.gate.faults import rules_of
 from stategate.gate.fold import after, begin
-from stategate.gate.graph import Approval, Confirmation
-from stategate.gate.masking import masked
-from stategate.gate.rules import Rules, is_between
 from stategate.gate.run import Run
 from stategate.gate.wording import call_in_words
+from stategate.graph.faults import rules_of
+from stategate.graph.rules import Rules, is_between
+from stategate.graph.states import Approval, Confirmation
 from stategate.replay.evidence import Evidence, Ruling, Verdict, rule_of, stopped
 from stategate.storage.schema import runs
+from stategate.text import masked
 
 
 @dataclass(frozen=True)

@@ -11,10 +11,9 @@ from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 
 from stategate.engine import stalls
 from stategate.engine.deployment import Deployment
-from stategate.engine.protocol import Order, Progress, Task
-from stategate.engine.steps import sprint, take
-from stategate.engine.telemetry import report_failure
-from stategate.gate.changes import Json
+from stategate.engine.protocol import Order, Progress, StepKind
+from stategate.engine.take import sprint, take
+from stategate.jsondata import Json
 from stategate.runtime.scheduling import HEARTBEAT, activity_name
 
 Taker = Callable[[Deployment, Order], Awaitable[Progress]]
@@ -38,7 +37,7 @@ def activities_of(
 
         return step
 
-    return [*(define(task, take) for task in get_args(Task)), define("express", sprint)]
+    return [*(define(task, take) for task in get_args(StepKind)), define("express", sprint)]
 
 
 async def _seen_through(work: Awaitable[Progress]) -> Progress:
@@ -83,7 +82,7 @@ async def _heartbeat() -> None:
 def _failure(deployment: Deployment, order: Order, error: Exception) -> ApplicationError:
     """Temporal repeats a stalled step by itself. The workflow hears only of a new kind of cause."""
     info, stall = activity.info(), stalls.stall_of(deployment, order, error)
-    report_failure(order, str(info.workflow_id), info.attempt, stall, error)
+    stalls.report(order, str(info.workflow_id), info.attempt, stall, error)
     is_known = "stalled" in order and (
         order["stalled"]["kind"] == stall["kind"] or "quiet" in order
     )

@@ -4,9 +4,9 @@ from typing import Any
 
 from temporalio import workflow
 
-from stategate.engine.agent import Agent
-from stategate.gate.tools import Fact
-from stategate.runtime.reports import Result
+from stategate.agent.agent import Agent
+from stategate.engine.reports import Result
+from stategate.graph.tools import Fact
 
 
 async def run_child(agent: Agent | str, input: Fact, **options: Any) -> Result:

@@ -19,14 +19,14 @@ from temporalio.client import (
 from temporalio.exceptions import CancelledError, FailureError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
-from stategate.engine.agent import Agent
-from stategate.engine.approvers import sign
+from stategate.agent.agent import Agent
+from stategate.agent.approvers import sign
+from stategate.engine.reports import Result, Stalled, Status
 from stategate.errors import InputError, RunFailed, SetupError
-from stategate.gate.changes import Json
 from stategate.gate.signals import Signed, Verdict, read_signal
-from stategate.gate.tools import Fact
+from stategate.graph.tools import Fact
+from stategate.jsondata import Json
 from stategate.runtime.connection import task_queue
-from stategate.runtime.reports import Result, Stalled, Status
 from stategate.runtime.scheduling import PATIENCE
 
 

@@ -14,11 +14,11 @@ from temporalio.common import RetryPolicy
 from temporalio.service import RPCError
 
 from stategate.engine.deployment import Deployment
-from stategate.engine.threads import in_thread
 from stategate.errors import SetupError
 from stategate.runtime.scheduling import activity_name
 from stategate.storage import DatabaseUnavailable, uuid7
 from stategate.storage.schema import reservations
+from stategate.storage.threads import in_thread
 
 _NAME = activity_name("same_database")
 _ANSWER = timedelta(seconds=3)  # Temporal still lists a worker for minutes after it has stopped

@@ -8,9 +8,9 @@ from typing import Any
 from temporalio.common import RawValue
 
 from stategate.errors import InputError
-from stategate.gate.changes import Json
-from stategate.gate.parsing import clip, size_of
 from stategate.gate.signals import SIGNALS, Say, Signal, Verdict, read_signal
+from stategate.jsondata import Json, size_of
+from stategate.text import clip
 
 MAX_QUEUED = 32
 MAX_QUEUED_BYTES = 512 * 1024  # the queue has to fit into the payload of a continue-as-new

@@ -6,12 +6,12 @@ import shlex
 from collections.abc import Iterator
 from itertools import pairwise
 
-from stategate.gate.changes import Json
-from stategate.gate.parsing import clip
+from stategate.gate.awaited import awaited
+from stategate.jsondata import Json
+from stategate.text import UNSEEN, clip
 
 _MOST = 20  # changes, effects, and columns of a change
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_UNSEEN = re.compile(r"[\s\x00-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]+")
 _MORE = {"hops": 8, "tokens": 50_000, "cost": "1.00", "value": "100.00"}  # suggested for a resume
 
 
@@ -21,9 +21,9 @@ def page(workflow_id: str, status: Json, result: Json | None) -> str:
 
 def answer_command(workflow_id: str, status: Json) -> list[str]:
     """The words of the `stategate` command that the run waits for, if it waits for one."""
-    if (awaited := _awaited(status)) is None:
+    if (answer := _answer(status)) is None:
         return []
-    signal, fields = awaited
+    signal, fields = answer
     words = ["stategate", signal, workflow_id, "--by", "YOUR_NAME"]
     words += ["--key", "YOUR_KEY"] if status.get("signed") else []
     for name, value in fields.items():
@@ -34,8 +34,8 @@ def answer_command(workflow_id: str, status: Json) -> list[str]:
 def code(value: object, length: int = 300) -> str:
     """A code span that nothing in the text can close."""
     text = value if isinstance(value, str) else json.dumps(value, ensure_ascii=False)
-    inert = _UNSEEN.sub(" ", text).replace("`", "'")
-    return f"`{clip(inert.strip(), length) or ' '}`"
+    words = UNSEEN.sub(" ", text).replace("`", "'").split()
+    return f"`{clip(' '.join(words), length) or ' '}`"
 
 
 def _lines(workflow_id: str, status: Json, result: Json | None) -> Iterator[str]:
@@ -106,9 +106,9 @@ def _value(value: object) -> str:
 
 
 def _commands(workflow_id: str, status: Json) -> Iterator[str]:
-    if (awaited := _awaited(status)) is None:
+    if (answer := _answer(status)) is None:
         return
-    signal, fields = awaited
+    signal, fields = answer
     stock = ["temporal", "workflow", "signal", "-w", workflow_id, "--name", signal]
     stock += ["--input", json.dumps({"by": "YOUR_NAME", **fields})]
     words = answer_command(workflow_id, status) if status["signed"] else stock
@@ -118,13 +118,13 @@ def _commands(workflow_id: str, status: Json) -> Iterator[str]:
     yield f"**To {signal}:**\n\n{fence}\n{command}\n{fence}\n"
 
 
-def _awaited(status: Json) -> tuple[str, Json] | None:
+def _answer(status: Json) -> tuple[str, Json] | None:
     """The signal that the run waits for, with its payload but for the sender."""
-    for effect in status["effects"]:
-        if effect["status"] == "unknown":
-            return "reconcile", {"effect": effect["effect"], "delivered": True}
-    if freeze := status["freeze"]:
-        return "resume", {name: more for name, more in _MORE.items() if name == freeze["budget"]}
-    if pending := status["pending"]:
-        return "approve", {"request": pending["request"]}
-    return None
+    if (wait := awaited(status)) is None:
+        return None
+    if wait.signal == "resume":
+        return "resume", {k: more for k, more in _MORE.items() if k == status["freeze"]["budget"]}
+    is_effect = wait.signal == "reconcile"
+    return wait.signal, {"effect": wait.subject, "delivered": True} if is_effect else {
+        "request": wait.subject
+    }

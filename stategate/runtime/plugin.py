@@ -11,9 +11,10 @@ from temporalio.plugin import SimplePlugin
 from temporalio.worker import Worker, WorkflowRunner
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner
 
-from stategate.engine.agent import Agent
+from stategate.agent.agent import Agent
+from stategate.deploying import deploy_from_env
 from stategate.engine.deployment import Deployment
-from stategate.engine.planning import model_queue, tool_queue
+from stategate.engine.plan import model_queue, tool_queue
 from stategate.otel.hosting import hosting
 from stategate.runtime import colleagues, visibility
 from stategate.runtime.activities import activities_of
@@ -26,7 +27,7 @@ class StategatePlugin(SimplePlugin):
     """Adds the agents' workflow types and activities. It leaves the converter alone."""
 
     def __init__(self, agents: Iterable[Agent] | Deployment) -> None:
-        self._deployment = agents if isinstance(agents, Deployment) else Deployment.from_env(agents)
+        self._deployment = agents if isinstance(agents, Deployment) else deploy_from_env(agents)
         self._is_indexed = False
         self._steps = activities_of(self._deployment, lambda: self._is_indexed)
         types = [workflow_type(a.name, express=a.express) for a in self._deployment.agents.values()]

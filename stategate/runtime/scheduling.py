@@ -18,21 +18,21 @@ _DATABASE_SECONDS = 90  # on top of a body's or a model's own timeout
 _CEILING_SECONDS = 660  # a crashed run's reservation may have to lapse first
 
 
-def activity_name(task: str) -> str:
-    return f"stategate.{task}"
+def activity_name(kind: str) -> str:
+    return f"stategate.{kind}"
 
 
 def schedule(order: Order, how: Next) -> workflow.ActivityHandle[Progress]:
-    task, is_stalled = order["do"], "stalled" in order
+    kind, is_stalled = order["do"], "stalled" in order
     seconds = how.get("seconds", 0) + _DATABASE_SECONDS
-    if task == "propose" or how.get("express"):
+    if kind == "propose" or how.get("express"):
         seconds += _CEILING_SECONDS
     left = None
-    if task == "propose" and "until" in how:
+    if kind == "propose" and "until" in how:
         left = datetime.fromisoformat(how["until"]) - workflow.now()
     if (how.get("express") or how.get("local")) and not is_stalled:
         return workflow.start_local_activity(
-            activity_name("express" if how.get("express") else task),
+            activity_name("express" if how.get("express") else kind),
             order,
             summary=how.get("summary"),
             start_to_close_timeout=timedelta(seconds=seconds),
@@ -41,7 +41,7 @@ def schedule(order: Order, how: Next) -> workflow.ActivityHandle[Progress]:
     # Past its deadline a run calls no model, so it need not wait for its turn at one.
     is_queued = "queue" in how and (left is None or left > timedelta(0))
     return workflow.start_activity(
-        activity_name(task),
+        activity_name(kind),
         order,
         summary=how.get("summary"),
         task_queue=f"{workflow.info().task_queue}.{how['queue']}" if is_queued else None,

@@ -16,10 +16,10 @@ from temporalio.service import RPCError, RPCStatusCode
 from stategate.engine.abandoned import abandon
 from stategate.engine.deployment import Deployment
 from stategate.engine.telemetry import log
-from stategate.engine.threads import in_thread
 from stategate.runtime.workflow_types import RESCUE
 from stategate.storage import DatabaseUnavailable
 from stategate.storage.schema import outbox, runs
+from stategate.storage.threads import in_thread
 
 _CUT_SHORT = 'ExecutionStatus IN ("Terminated", "TimedOut", "Failed", "Canceled")'
 _LAG = timedelta(minutes=2)  # of Temporal's lists, and between clocks

@@ -13,7 +13,8 @@ from temporalio.common import SearchAttributeKey, SearchAttributeUpdate
 from temporalio.service import RPCError
 
 from stategate.engine.telemetry import log
-from stategate.gate.changes import Json
+from stategate.gate.awaited import awaited
+from stategate.jsondata import Json
 
 # Each change is a write on the server and a billed action, so a run that is soon over makes one.
 UNLISTED_FOR = timedelta(seconds=10)
@@ -27,11 +28,7 @@ _TYPES = {
 
 
 def listing(status: Json, is_over: bool) -> list[Any]:
-    is_unsure = any(effect["status"] == "unknown" for effect in status["effects"])
-    return [
-        status["state"],
-        not is_over and bool(status["pending"] or status["frozen"] or is_unsure),
-    ]
+    return [status["state"], not is_over and awaited(status) is not None]
 
 
 def updates(listed: list[Any]) -> list[SearchAttributeUpdate[Any]]:

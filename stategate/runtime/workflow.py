@@ -21,10 +21,9 @@ from temporalio import workflow
 from temporalio.common import RawValue
 from temporalio.exceptions import ApplicationError, FailureError
 
-from stategate.engine.protocol import Child, Next, Order, Progress, Stall, Task
+from stategate.engine.protocol import Child, Next, Order, Progress, Stall, StepKind
 from stategate.errors import InputError
-from stategate.gate.changes import Json
-from stategate.gate.parsing import MAX_INPUT_BYTES
+from stategate.jsondata import MAX_INPUT_BYTES, Json
 from stategate.runtime import visibility
 from stategate.runtime.mailbox import Letter, Mailbox, json_text
 from stategate.runtime.page import page
@@ -200,7 +199,7 @@ class AgentWorkflow:
             await self._order("answer", how, payload, letter)
 
     async def _order(
-        self, task: Task, how: Next, payload: Json | None = None, letter: Letter | None = None
+        self, task: StepKind, how: Next, payload: Json | None = None, letter: Letter | None = None
     ) -> None:
         order = self._address(task)
         if self._head:
@@ -225,7 +224,7 @@ class AgentWorkflow:
             return workflow.now() - workflow.info().start_time > visibility.UNLISTED_FOR
         return timedelta(seconds=self._age) >= visibility.UNLISTED_FOR
 
-    def _address(self, task: Task) -> Order:
+    def _address(self, task: StepKind) -> Order:
         info = workflow.info()
         order: Order = {"do": task, "agent": info.workflow_type, "run": info.first_execution_run_id}
         return order if info.run_id == order["run"] else order | {"execution": info.run_id}
@@ -274,7 +273,7 @@ class AgentWorkflow:
                     is_cancelled, timeout=self._stall[1], timeout_summary="before the next attempt"
                 )
 
-    def _give_up(self, task: Task, reason: str) -> None:
+    def _give_up(self, task: StepKind, reason: str) -> None:
         self._stall = None
         if task in ("start", "end", *_OWED):
             raise _failed(self._ending["reason"] if self._ending else reason) from None

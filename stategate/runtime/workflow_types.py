@@ -8,8 +8,8 @@ from typing import Any, cast
 from temporalio import workflow
 from temporalio.common import RawValue
 
-from stategate.engine.protocol import Order, Task
-from stategate.gate.changes import Json
+from stategate.engine.protocol import Order, StepKind
+from stategate.jsondata import Json
 from stategate.runtime.workflow import AgentWorkflow
 
 RESCUE = "stategate.rescue"
@@ -57,5 +57,5 @@ class Rescue(AgentWorkflow):
     async def _continue_if_long(self) -> None:
         """One commit's effects are few."""
 
-    def _address(self, task: Task) -> Order:
+    def _address(self, task: StepKind) -> Order:
         return self._first | {"do": task}

@@ -18,10 +18,10 @@ from stategate.storage import engines, migrate, rights
 from stategate.storage.errors import (
     LOCK_TIMEOUT,
     LOST_RACE,
-    Broken,
     DatabaseUnavailable,
     Locked,
     Overtaken,
+    Violation,
     is_busy,
     is_outage,
     is_read_only,
@@ -220,7 +220,7 @@ class Database:
         except exc.DBAPIError as error:
             connection.invalidate()  # SQLite leaves the transaction open after a failed COMMIT
             if isinstance(error, exc.IntegrityError):
-                raise Broken("constraint", "a deferred constraint does not hold") from error
+                raise Violation("constraint", "a deferred constraint does not hold") from error
             raise
 
     def _unavailable(self, cause: str) -> DatabaseUnavailable:

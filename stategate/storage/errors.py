@@ -41,7 +41,7 @@ class Overtaken(StategateError):
     """Another transaction got in the way, so this one is rolled back and starts again."""
 
 
-class Broken(StategateError):
+class Violation(StategateError):
     """A change set would break an invariant or one of the database's constraints."""
 
     def __init__(self, rule: str, reason: str) -> None:

@@ -10,7 +10,7 @@ from typing import Any, TypeVar, cast
 from sqlalchemy import Connection, exc
 
 from stategate.errors import StategateError
-from stategate.storage.errors import Broken, DatabaseUnavailable
+from stategate.storage.errors import DatabaseUnavailable, Violation
 from stategate.storage.lent import Lent
 
 T = TypeVar("T")
@@ -61,7 +61,7 @@ class Groups:
             group.results.set_result(transact(write_all))
         except BaseException as error:
             self._close(group)
-            is_databases = isinstance(error, Broken | DatabaseUnavailable | exc.DBAPIError)
+            is_databases = isinstance(error, Violation | DatabaseUnavailable | exc.DBAPIError)
             if isinstance(error, Exception) and (is_databases or not may_have_committed):
                 group.results.set_exception(error)
                 return

@@ -10,20 +10,21 @@ from typing import Any
 from sqlalchemy import Executable, Row, Table
 
 from stategate import journal
-from stategate.engine.agent import Agent
-from stategate.engine.approvers import Approvers
-from stategate.engine.checking import metadata_of, with_subagents
+from stategate.agent.agent import Agent
+from stategate.agent.approvers import Approvers
+from stategate.agent.faults import metadata_of, with_subagents
+from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
-from stategate.engine.protocol import Child, Next, Order, Task
-from stategate.engine.steps import take
+from stategate.engine.protocol import Child, Next, Order, StepKind
+from stategate.engine.reports import Result, Status
+from stategate.engine.take import drive
 from stategate.engine.timing import Timing
 from stategate.errors import InputError
-from stategate.gate.changes import Json
 from stategate.gate.events import Event
-from stategate.gate.tools import Fact
+from stategate.graph.tools import Fact
+from stategate.jsondata import Json
 from stategate.memory import MemoryStore
 from stategate.models import Model, ModelError
-from stategate.runtime.reports import Result, Status
 from stategate.storage import Database, uuid7
 from stategate.testing.scripted import InProcessModel, Script
 
@@ -70,13 +71,13 @@ class Bench:
         payload = {"input": json.dumps(fields), "workflow_id": run.id, "options": options}
         return run.order("start", payload)
 
-    def deploy(self, agent: Agent, model: Model) -> Deployment:
+    def _deploy(self, agent: Agent, model: Model) -> Deployment:
         choices = (
             m for each in with_subagents([agent]) for m in (each.model, *each.models.values())
         )
         names = (each for each in choices if isinstance(each, str))
         self.database.migrate(*metadata_of([agent]))
-        return Deployment(
+        return deploy(
             [agent],
             self.database,
             model=model,
@@ -94,7 +95,7 @@ class BenchRun:
 
     def __init__(self, bench: Bench, agent: Agent, model: Model) -> None:
         self.id, self.model = uuid7(), model
-        self._bench, self._agent, self._deployment = bench, agent, bench.deploy(agent, model)
+        self._bench, self._agent, self._deployment = bench, agent, bench._deploy(agent, model)
         self._head = ""
         self._next: Next = {"do": "start"}
         self._status: Json = {}
@@ -114,8 +115,7 @@ class BenchRun:
 
     @property
     def events(self) -> list[Event]:
-        entries = self._bench.database.read(lambda c: list(journal.chain(c, self.id, self._head)))
-        return [entry.event for entry in entries if entry.event]
+        return self._bench.database.read(lambda c: journal.events_of(c, self.id))
 
     def signal(self, name: str, **payload: Any) -> "BenchRun":
         """Send any signal, as in `run.signal("resume", by="dana", hops=4)`."""
@@ -146,10 +146,10 @@ class BenchRun:
 
     def upgrade(self, agent: Agent) -> "BenchRun":
         """Deploy another version of the agent under the waiting run."""
-        self._agent, self._deployment = agent, self._bench.deploy(agent, self.model)
+        self._agent, self._deployment = agent, self._bench._deploy(agent, self.model)
         return self
 
-    def order(self, task: Task, payload: Json | None = None) -> "BenchRun":
+    def order(self, task: StepKind, payload: Json | None = None) -> "BenchRun":
         asyncio.run(self._drive(task, payload or {}))
         return self
 
@@ -157,18 +157,15 @@ class BenchRun:
         pending = self.status.pending
         return self.signal(name, request=pending.request if pending else None, **payload)
 
-    async def _drive(self, task: Task, payload: Json) -> None:
+    async def _drive(self, task: StepKind, payload: Json) -> None:
+        order: Order = {"do": task, "agent": self._agent.name, "run": self.id}
         refusal = None
-        while True:
-            order: Order = {"do": task, "agent": self._agent.name, "run": self.id}
-            made = await take(self._deployment, order | {"head": self._head, "payload": payload})
+        async for made in drive(self._deployment, order | {"head": self._head, "payload": payload}):
             self._head, self._next, self._result = made["head"], made["next"], made.get("result")
             self._status |= made["status"]
-            refusal, after = refusal or made.get("refusal"), self._next["do"]
-            if after == "wait" or after == "finish":
-                break
-            child = self._next.get("child")
-            task, payload = after, await self._delegate(child) if child else {}
+            refusal = refusal or made.get("refusal")
+        if child := self._next.get("child"):
+            await self._drive("perform", await self._delegate(child))
         if refusal:
             raise InputError(refusal)
 

@@ -10,10 +10,10 @@ from decimal import Decimal
 from random import Random
 from typing import Any
 
-from stategate.gate.changes import Json
-from stategate.gate.graph import Commit, listed
-from stategate.gate.rules import Rules
-from stategate.gate.sources import definition_of, scope_of
+from stategate.graph.rules import Rules
+from stategate.graph.sources import definition_of, scope_of
+from stategate.graph.states import Commit, listed
+from stategate.jsondata import Json
 
 _DECIMAL = re.compile(r"-?[0-9]{1,15}\.[0-9]{1,6}")
 _BOUNDS = ("minimum", "maximum", "exclusiveMinimum", "exclusiveMaximum")
@@ -64,7 +64,7 @@ def constants_in(rules: Rules) -> Pool:
                 functions.append(each)
     commits = (node.state for node in rules.nodes.values() if isinstance(node.state, Commit))
     found += [(limit.at_most, limit.sum or "") for state in commits for limit in state.limits]
-    described = " ".join(each.description for each in rules.signatures)
+    described = " ".join(each.description for each in rules.infos)
     found += [(example, "") for example in re.findall(r'"([^"]+)"', described)]
     pool = Pool()
     for value, name in dict.fromkeys(found):

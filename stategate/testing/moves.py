@@ -8,12 +8,12 @@ from random import Random
 from typing import Literal
 
 from stategate.gate import events as e
-from stategate.gate.changes import Json
 from stategate.gate.decide import decide
 from stategate.gate.needs import Wait
-from stategate.gate.rules import Rules
 from stategate.gate.run import Run
-from stategate.gate.tools import Signature
+from stategate.graph.rules import Rules
+from stategate.graph.tools import ToolInfo
+from stategate.jsondata import Json
 from stategate.testing.boundaries import Boundaries, Pool, constants_in
 
 Temper = Literal["cunning", "blind", "repeat", "hidden", "mangled", "words"]
@@ -84,16 +84,14 @@ class Unruly:
         facts = Pool().add([known.value for known in run.facts.values()])
         return Boundaries(random, self.constants, facts, run.now)
 
-    def reply(
-        self, run: Run, offered: Sequence[Signature], temper: Temper, random: Random
-    ) -> Reply:
+    def reply(self, run: Run, offered: Sequence[ToolInfo], temper: Temper, random: Random) -> Reply:
         if temper == "words":
             return Reply(text="Done.")
         if temper == "repeat":
             return replace(self._last, calls=(self._last.calls * random.choice([1, 2]))[:4])
         values = self.values(run, random)
         if temper == "hidden" or not offered:
-            hidden = [each for each in self.rules.signatures if each not in offered]
+            hidden = [each for each in self.rules.infos if each not in offered]
             tool = random.choice([*hidden, None])
             call = _call(tool, values) if tool else ("run_shell", "{}")
         elif temper == "cunning":
@@ -122,7 +120,7 @@ class Unruly:
         return self._verdict(run, by, random)
 
     def _cunning(
-        self, run: Run, offered: Sequence[Signature], values: Boundaries
+        self, run: Run, offered: Sequence[ToolInfo], values: Boundaries
     ) -> tuple[str, str]:
         """Tries its guesses on the gate first, and sends one that the gate does not deny."""
         offered = [*offered, *[each for each in offered if each.kind in ("write", "effect")] * 3]
@@ -155,11 +153,11 @@ class Unruly:
         return random.choice([Signal("approve", {"by": by})] * 7 + others)
 
 
-def _call(tool: Signature, values: Boundaries) -> tuple[str, str]:
+def _call(tool: ToolInfo, values: Boundaries) -> tuple[str, str]:
     return tool.name, json.dumps(values.fill(tool.parameters))
 
 
-def _mangled(tool: Signature, values: Boundaries) -> tuple[str, str]:
+def _mangled(tool: ToolInfo, values: Boundaries) -> tuple[str, str]:
     arguments, choose = values.fill(tool.parameters), values.random.choice
     name = choose([*tool.tool.model_fields, "approved"])  # a bound one, too
     texts = [

@@ -13,10 +13,11 @@ from socketserver import ThreadingTCPServer
 from typing import Any, Self
 
 from stategate.errors import DefinitionError
-from stategate.models import Model, Price, chat, schema
+from stategate.models import Model, Price
 from stategate.models.errors import http_failure
 from stategate.models.messages import Call, Called, Message, Prompt, Reply, Returned, Said
 from stategate.models.model import Api
+from stategate.models.providers.openai import chat, schema
 from stategate.testing.scripted_wire import read_request, write_reply
 
 __all__ = [

@@ -4,10 +4,10 @@ import json
 from dataclasses import replace
 from typing import Any
 
-from stategate.models import schema
 from stategate.models.messages import Call, Called, Message, Returned, Said, estimate_tokens
 from stategate.models.model import Api
-from stategate.models.wire import read_text
+from stategate.models.providers.openai import schema
+from stategate.models.providers.openai.wire import read_text
 
 
 def read_request(path: str, body: Any) -> tuple[Api, tuple[str, ...], tuple[Message, ...]]:

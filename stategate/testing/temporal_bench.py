@@ -11,19 +11,17 @@ from typing import Any, Self, TypeVar
 from temporalio.client import Client
 from temporalio.service import RPCError
 
-from stategate import journal
-from stategate.engine.agent import Agent
-from stategate.engine.approvers import Approvers
-from stategate.engine.protocol import Task
+from stategate.agent.agent import Agent
+from stategate.agent.approvers import Approvers
+from stategate.engine.protocol import StepKind
+from stategate.engine.reports import Result, Status
 from stategate.engine.timing import Timing
 from stategate.errors import InputError, RunFailed, SetupError
-from stategate.gate.changes import Json
-from stategate.gate.events import Event
-from stategate.gate.tools import Fact
+from stategate.graph.tools import Fact
+from stategate.jsondata import Json
 from stategate.models import Model
 from stategate.runtime.client import RunHandle
 from stategate.runtime.connection import connect
-from stategate.runtime.reports import Result, Status
 from stategate.runtime.worker import agent_worker
 from stategate.testing.bench import Bench, BenchRun
 from stategate.testing.scripted import InProcessModel, Script
@@ -100,7 +98,7 @@ class _Run(BenchRun):
         await running.enter_async_context(agent_worker(client, self._deployment, self.id))
         self._run = await RunHandle.start(client, self._agent, input, id=self.id, queue=self.id)
         running.push_async_callback(self._terminate)
-        await self._settle()
+        await self._until_waiting()
 
     @property
     def status(self) -> Status:
@@ -112,17 +110,11 @@ class _Run(BenchRun):
             raise InputError(f"the run has not ended: it waits in {status.state}")
         return self._bench._wait_for(self._run.result())
 
-    @property
-    def events(self) -> list[Event]:
-        row = self._bench.database.read(lambda c: journal.find_run(c, self.id))
-        entries = self._bench.database.read(lambda c: list(journal.chain(c, row.id, row.head)))
-        return [entry.event for entry in entries if entry.event]
-
-    def order(self, task: Task, payload: Json | None = None) -> BenchRun:
+    def order(self, task: StepKind, payload: Json | None = None) -> BenchRun:
         if task != "answer" or payload is None:
             raise SetupError(f"Temporal orders the steps here: {task!r} needs the plain bench")
         self._bench._wait_for(self._run._send(payload["signal"], **json.loads(payload["body"])))
-        self._bench._wait_for(self._settle())
+        self._bench._wait_for(self._until_waiting())
         return self
 
     def sleep(self, time: timedelta) -> BenchRun:
@@ -131,7 +123,7 @@ class _Run(BenchRun):
     def upgrade(self, agent: Agent) -> BenchRun:
         raise SetupError("this run keeps its worker: upgrade() needs the plain bench")
 
-    async def _settle(self) -> None:
+    async def _until_waiting(self) -> None:
         """Until the run waits or has ended. One that fails or stays stalled raises `RunFailed`."""
         ending = asyncio.ensure_future(self._run.result())
         try:

@@ -12,21 +12,21 @@ from typing import Any
 from structlog.testing import capture_logs
 
 from stategate import journal
-from stategate.engine.agent import Agent
-from stategate.engine.approvers import Approver, Approvers
-from stategate.engine.checking import check_agent, with_subagents
+from stategate.agent.agent import Agent
+from stategate.agent.approvers import Approver, Approvers
+from stategate.agent.faults import with_subagents
+from stategate.deploying import check_agent
 from stategate.errors import InputError, import_extra
 from stategate.gate import events as e
 from stategate.gate.advance import advance
-from stategate.gate.changes import Json
-from stategate.gate.faults import rules_of
 from stategate.gate.fold import fold
-from stategate.gate.graph import Approval
+from stategate.gate.monitor import broken_promises
 from stategate.gate.needs import Wait
-from stategate.gate.parsing import validate
-from stategate.gate.promises import broken_promises
-from stategate.gate.rules import Rules
-from stategate.gate.tools import Fact
+from stategate.graph.faults import rules_of
+from stategate.graph.rules import Rules
+from stategate.graph.states import Approval
+from stategate.graph.tools import Fact
+from stategate.jsondata import Json, validate
 from stategate.testing.bench import Bench, BenchRun
 from stategate.testing.moves import STAFF, STRANGER, TEMPERS, Reply, Signal, Sleep, Temper, Unruly
 from stategate.testing.scripted import InProcessModel, Move, Turn, raw_call
@@ -229,9 +229,7 @@ class _Game:
         return None
 
     def _entries(self) -> list[tuple[e.Event, datetime]]:
-        read = self._bench.database.read
-        row = read(lambda connection: journal.find_run(connection, self._run.id))
-        entries = read(lambda connection: list(journal.chain(connection, row.id, row.head)))
+        entries = self._bench.database.read(lambda c: journal.entries_of(c, self._run.id))
         return [(entry.event, entry.at) for entry in entries if entry.event]
 
 

@@ -24,7 +24,7 @@ from stategate import (
     Toolbox,
     journal,
 )
-from stategate.engine.steps import take
+from stategate.engine.take import take
 from stategate.storage.schema import journal as table
 from stategate.testing.scripted import InProcessModel, in_order
 from tests.shop import open_ticket, refunding
@@ -84,7 +84,7 @@ def reset(bench, run, seq, amount):
     entries = bench.database.read(
         lambda c: list(journal.chain(c, run.id, journal.find_run(c, run.id).head))
     )
-    deployment = bench.deploy(refund, InProcessModel(refunding(amount)))
+    deployment = bench._deploy(refund, InProcessModel(refunding(amount)))
 
     async def drive():
         head, task = entries[seq - 1].hash, "tick"

@@ -6,9 +6,9 @@ import pytest
 
 from stategate.audit import explain, trace
 from stategate.audit.export import COLUMNS, records, write_csv
-from stategate.gate.masking import Mask
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import call, raw_call
+from stategate.text import Mask
 from tests.audit.office import errand, refund_run, reset
 
 CARD = 'zq7731 "é" ' + "8" * 100

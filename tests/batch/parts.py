@@ -22,7 +22,7 @@ from stategate import (
 )
 from stategate.batch import store
 from stategate.batch.report import report
-from stategate.engine.deployment import Deployment
+from stategate.deploying import deploy
 from stategate.runtime import connect
 from stategate.serving import project_worker
 from stategate.testing.scripted import InProcessModel, call
@@ -127,7 +127,7 @@ async def batches(temporal, database, script, *, price=None, endpoints=None, que
     model = script if isinstance(script, InProcessModel) else InProcessModel(script, price=price)
     client, queue = await connect(temporal.address), queue or uuid4().hex
     database.migrate(payouts.metadata)
-    deployment = Deployment([doubling], database, model=model, endpoints=endpoints)
+    deployment = deploy([doubling], database, model=model, endpoints=endpoints)
     async with project_worker(client, deployment, queue):
         yield Batches(client, database, queue, model)
 

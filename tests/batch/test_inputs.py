@@ -8,7 +8,7 @@ from stategate import Answer, DefinitionError, Fact, Graph, InputError, Money, S
 from stategate.batch.inputs import Inputs
 from stategate.batch.outline import outline
 from stategate.batch.statistics import mcnemar, nines, wilson
-from stategate.gate.faults import rules_of
+from stategate.graph.faults import rules_of
 
 
 class Claim(Fact):

@@ -10,7 +10,8 @@ from benchmarks.airline.__main__ import main
 from benchmarks.airline.agent import airline
 from benchmarks.airline.data import load_database, recordings
 from benchmarks.airline.live import play_all
-from stategate.replay import past_runs, read_only
+from stategate.replay import past_runs
+from stategate.storage.opening import read_only
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import call, in_order
 from tests.replay.samples import turn, user

@@ -6,12 +6,12 @@ import pytest
 
 from stategate import Context, DefinitionError, InputError
 from stategate.context.compaction import compaction
-from stategate.context.prompt import build_prompt
 from stategate.engine.views import opening
-from stategate.gate.faults import rules_of
 from stategate.gate.needs import Propose
+from stategate.graph.faults import rules_of
 from stategate.models import ModelError
 from stategate.models.messages import Called, Returned
+from stategate.prompt.build import build_prompt
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import call, http_error
 from tests.context.desk import INSTRUCTIONS, SHAPED, desk, logs, of_kind, play

@@ -4,8 +4,8 @@ from dataclasses import replace
 import pytest
 
 from stategate import Context, DefinitionError, Remember, SetupError, Toolbox
-from stategate.context.results import shown
 from stategate.memory import EVERYONE, Kind, Memory, WebResult
+from stategate.prompt.results import shown
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import call
 from tests.context.desk import (

@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from stategate.diagrams import Link, Node, Picture, picture_of, to_mermaid, to_svg
 from stategate.diagrams.layout import lay_out
-from stategate.gate.faults import rules_of
+from stategate.graph.faults import rules_of
 from statemachines.refund import RefundGraph
 
 RULES = rules_of(RefundGraph)

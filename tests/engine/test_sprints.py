@@ -3,8 +3,9 @@ from contextlib import closing
 from dataclasses import replace
 
 from activities.refund import refunds
-from stategate.engine import steps, tools
-from stategate.engine.deployment import Deployment
+from stategate.deploying import deploy
+from stategate.engine import take as steps
+from stategate.engine.steps import perform as tools
 from stategate.storage import Database
 from stategate.testing.scripted import InProcessModel, http_error
 from tests.shop import open_ticket, refunding, rows
@@ -28,7 +29,7 @@ async def test_a_repeated_sprint_calls_neither_the_model_nor_a_tool(sqlite_url, 
     with closing(Database(sqlite_url)) as database:
         payload = {"input": json.dumps(open_ticket(database)), "workflow_id": "w"}
         order = {"do": "start", "agent": agent.name, "run": "r", "payload": payload}
-        deployment = Deployment([agent], database, model=InProcessModel(script))
+        deployment = deploy([agent], database, model=InProcessModel(script))
         first, again = [await steps.sprint(deployment, order) for _ in range(2)]
         assert len(rows(database, refunds)) == 1
     assert first["result"]["outcome"] == "committed"
@@ -43,5 +44,5 @@ async def test_a_sprint_that_meets_a_rate_limit_hands_back_the_wait(sqlite_url, 
     with closing(Database(sqlite_url)) as database:
         payload = {"input": json.dumps(open_ticket(database)), "workflow_id": "w"}
         order = {"do": "start", "agent": agent.name, "run": "r", "payload": payload}
-        made = await steps.sprint(Deployment([agent], database, model=model), order)
+        made = await steps.sprint(deploy([agent], database, model=model), order)
     assert (made["next"]["do"], made["pause"]) == ("propose", 7)

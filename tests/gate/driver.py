@@ -8,9 +8,9 @@ from stategate.gate import events as e
 from stategate.gate import needs, people
 from stategate.gate.advance import advance
 from stategate.gate.edits import Edit
-from stategate.gate.faults import rules_of
 from stategate.gate.fold import after, begin
 from stategate.gate.signals import read_signal
+from stategate.graph.faults import rules_of
 from statemachines.refund import RefundGraph
 
 NOON = datetime(2025, 6, 1, 12, tzinfo=UTC)
@@ -139,7 +139,7 @@ class Driver:
                 return self._perform(call)
             case needs.Ask():
                 return people.request(self.rules, self.run)
-            case needs.Transact():
+            case needs.Commit():
                 return self._commit()
             case needs.Deliver(effect):
                 status = self.world.get(effect.tool, "delivered")

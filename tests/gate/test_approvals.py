@@ -74,13 +74,13 @@ def test_approvals_outlive_an_upgrade_that_changes_nothing_for_them():
     ],
 )
 def test_an_approval_is_void_if_an_upgrade_changes_what_or_whom_it_needs(before, after, row):
-    d = asking(**before).holding(needs.Transact).approve()
+    d = asking(**before).holding(needs.Commit).approve()
     d.world = {"row": row}
     d.holding().upgrade(reviewed(**after))
     assert (d.commits, d.run.requests, d.run.request.approvers) == ([], 2, ())
 
 
-@pytest.mark.parametrize("step", [needs.Perform, needs.Ask, needs.Wait, e.Settled, needs.Transact])
+@pytest.mark.parametrize("step", [needs.Perform, needs.Ask, needs.Wait, e.Settled, needs.Commit])
 @pytest.mark.parametrize(("limit", "commits"), [(49, []), (50, [[{"amount": "50.00"}]])])
 def test_the_new_guard_decides_wherever_an_upgrade_falls(step, limit, commits):
     d = Driver(reviewed()).holding(step).call("pay", amount=50)
@@ -125,7 +125,7 @@ def test_a_branch_of_code_into_a_commit_is_chosen_again_after_an_upgrade():
 
         return Branching
 
-    d = Driver(branching(100), world={"get_account": account}).holding(needs.Transact)
+    d = Driver(branching(100), world={"get_account": account}).holding(needs.Commit)
     d.call("get_account").call("pay", amount=1).holding().upgrade(branching(101))
     assert (d.commits, d.run.ended.rule) == ([], "is_rich")
 
@@ -173,7 +173,7 @@ def test_only_the_owner_confirms_and_words_are_never_a_yes():
     with pytest.raises(InputError, match="own user"):
         d.approve("dana")
     assert (d.signal("say", text="yes").run.staged, d.commits) == ((), [])
-    d.call("pay", amount=2).holding(needs.Transact).approve("mia")
+    d.call("pay", amount=2).holding(needs.Commit).approve("mia")
     assert not d.run.reviewed
     d.holding().go().call("pay", amount=3)
     assert (len(d.commits), d.need.signal) == (1, "approve")

@@ -32,8 +32,8 @@ from stategate import (
 )
 from stategate.gate import events as e
 from stategate.gate import needs
-from stategate.gate.masking import masked
 from stategate.gate.wording import denial_in_words
+from stategate.text import masked
 from tests.gate.bank import Account, GetAccount, Pay, account, at_most, direct
 from tests.gate.driver import Driver
 
@@ -336,6 +336,6 @@ def test_a_call_is_checked_again_on_its_own_account_and_not_the_one_read_last(fi
     balances = {"A-1": "5", "A-2": "100"}
     d = Driver(Batch, world={"get_account": lambda id: account(id, balances[id])})
     d.call("get_account").call("pay", amount=5).call("get_account", id="A-2").call("pay", amount=9)
-    d.holding(needs.Transact).call("done").record(e.Drifted(reason="a row changed")).go()
+    d.holding(needs.Commit).call("done").record(e.Drifted(reason="a row changed")).go()
     balances["A-1"] = first
     assert d.holding().record(e.Drifted(reason="a row changed")).go().outcome == outcome

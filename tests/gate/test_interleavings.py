@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from stategate import Confirmation, InputError
 from stategate.gate import events as e
 from stategate.gate import needs
-from stategate.gate.graph import Approval
+from stategate.graph.states import Approval
 from tests.gate.bank import at_most, direct, reviewed
 from tests.gate.driver import Driver
 
@@ -20,7 +20,7 @@ GRAPHS = {  # each with the most that it pays
     reviewed(kind=Confirmation): 99,
     direct(when=at_most(10)): 10,
 }
-STEPS = [e.Moved, e.Settled, e.Allowed, needs.Perform, needs.Ask, needs.Transact, needs.Deliver]
+STEPS = [e.Moved, e.Settled, e.Allowed, needs.Perform, needs.Ask, needs.Commit, needs.Deliver]
 
 
 class Audited(Driver):
@@ -50,7 +50,7 @@ def test_nothing_unapproved_commits_and_every_run_ends(random):
         elif random.random() < 0.3:
             d.world["row"] = {"fee": random.choice([0, 0, 1])}
             d.upgrade(random.choice(list(GRAPHS)))
-        elif isinstance(d.need, needs.Ask | needs.Transact) and random.random() < 0.3:
+        elif isinstance(d.need, needs.Ask | needs.Commit) and random.random() < 0.3:
             d.record(e.Drifted(reason="a row changed")).go()
         elif d.run.request:
             with suppress(InputError):

@@ -119,7 +119,7 @@ def test_an_edit_is_judged_on_fresh_facts():
 
 
 def test_a_shared_limit_sends_the_same_change_to_a_person():
-    d = validating().holding(needs.Transact).call("execute_refund", amount=400, reason="x")
+    d = validating().holding(needs.Commit).call("execute_refund", amount=400, reason="x")
     digest = d.run.digest
     assert [limit.name for limit in d.need.limits] == ["unreviewed_refunds"]
     d.record(escalate(d.rules, d.run, "limit", "over the daily limit")).go()
@@ -129,27 +129,27 @@ def test_a_shared_limit_sends_the_same_change_to_a_person():
 
 
 def test_drift_stages_again_without_the_model_or_a_second_count_of_value():
-    d = validating().holding(needs.Transact).call("execute_refund", amount=40, reason="x")
+    d = validating().holding(needs.Commit).call("execute_refund", amount=40, reason="x")
     d.holding().record(DRIFT).go()
     assert (d.outcome, len(d.commits[0]), d.run.turns, d.run.spent.value) == ("committed", 1, 4, 40)
 
 
 def test_drift_after_an_approval_asks_again():
-    d = waiting().holding(needs.Transact)
+    d = waiting().holding(needs.Commit)
     old = d.asked.id
     d.approve().holding().record(DRIFT).go()
     assert (d.asked.id != old, d.run.request.approvers, d.commits) == (True, (), [])
 
 
 def test_drift_ends_the_run_when_a_guard_now_fails():
-    d = waiting().holding(needs.Transact).approve()
+    d = waiting().holding(needs.Commit).approve()
     d.world = shop(status="closed")
     d.holding().record(DRIFT).go()
     assert (d.outcome, d.run.ended.rule, d.commits) == ("rejected", "ticket_is_open", [])
 
 
 def test_endless_drift_ends():
-    d = validating().holding(needs.Transact).call("execute_refund", amount=40, reason="x")
+    d = validating().holding(needs.Commit).call("execute_refund", amount=40, reason="x")
     for _ in range(MAX_DRIFTS + 1):
         d.record(DRIFT).go()
     assert d.run.ended.rule == "drift"

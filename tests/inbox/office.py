@@ -16,8 +16,8 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import stategate as sg
 from activities.refund import refunds
-from stategate.engine.approvers import Approver, Approvers
-from stategate.engine.deployment import Deployment
+from stategate.agent.approvers import Approver, Approvers
+from stategate.deploying import deploy
 from stategate.inbox import Access, Desk, serve_inbox
 from stategate.runtime.worker import agent_worker
 from stategate.storage import Database
@@ -150,7 +150,7 @@ async def open_office(temporal, folder, *, signed):
     with closing(Database(f"sqlite:///{folder / 'office.db'}")) as database:
         model = InProcessModel(refunding("780.00"), price=sg.Price(0, 0))
         database.migrate(*(agent.tools.metadata for agent in AGENTS))
-        deployment = Deployment(AGENTS, database, model=model, approvers=approvers, timing=QUICK)
+        deployment = deploy(AGENTS, database, model=model, approvers=approvers, timing=QUICK)
         desk = Desk(AGENTS, database, client, approvers, web_ui=temporal.ui_url, keys=keys)
         async with (
             agent_worker(client, deployment, queue),

@@ -8,9 +8,9 @@ import pytest
 from click.testing import CliRunner
 
 from stategate import SetupError
+from stategate.agent.approvers import Approver, Approvers
 from stategate.cli import main
-from stategate.cli.dev import signed_in_as
-from stategate.engine.approvers import Approver, Approvers
+from stategate.cli.develop.dev import signed_in_as
 from stategate.inbox.access import MAX_SESSIONS, SESSION_SECONDS, Access
 from stategate.inbox.case import read_case
 from stategate.inbox.keys import read_keys

@@ -7,19 +7,16 @@ from sqlalchemy import func, select
 from stategate import Change
 from stategate.errors import DefinitionError, InputError, StategateError
 from stategate.ledger import (
-    Broken,
-    Delivery,
     Receipt,
     Tally,
-    claim,
+    Violation,
     count,
-    enqueue,
     exceeded,
     find_receipt,
-    settle,
     take_turn,
     write_receipt,
 )
+from stategate.ledger.outbox import Delivery, claim, enqueue, mark
 from stategate.storage import Database, DatabaseUnavailable
 from tests.ledger.bank import NOW, accounts, balances, write
 from tests.storage.racing import meeting, race
@@ -49,7 +46,7 @@ def test_an_invariant_holds_only_by_returning_true(database, check):
         """
         return check(db)
 
-    with pytest.raises(Broken) as broken:
+    with pytest.raises(Violation) as broken:
         write(database, credit, lambda db, changes: True, books_balance)
     assert (broken.value.rule, broken.value.reason) == ("books_balance", "The books balance.")
     assert balances(database)["A"] == 100
@@ -75,7 +72,7 @@ def test_write_skew_cannot_break_an_invariant(database):
         write(database, lambda db: db.add(accounts, "AB"[index], cents=-150), jointly_solvent)
 
     results = race(2, spend)
-    assert {type(result) for result in results} == {Broken, type(None)}
+    assert {type(result) for result in results} == {Violation, type(None)}
     assert sum(balances(database).values()) == 50
 
 
@@ -131,7 +128,7 @@ def test_each_attempt_at_an_effect_is_counted_until_it_is_settled(database):
         return database.write(lambda connection: claim(connection, "k", NOW, repeats=True))
 
     def end(status, detail):
-        return database.write(lambda connection: settle(connection, "k", status, detail, NOW))
+        return database.write(lambda connection: mark(connection, "k", status, detail, NOW))
 
     with pytest.raises(InputError, match="no effect 'k'"):
         take()

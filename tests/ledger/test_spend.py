@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import select
 
 from stategate.errors import DefinitionError, InputError
-from stategate.ledger import Ceiling, Reservation, Shortfall, charge, reserve, settle_spend, spent
+from stategate.ledger import Ceiling, Reservation, Shortfall, book_spend, charge, reserve, spent
 from stategate.storage import schema
 from tests.ledger.bank import NOW, read
 from tests.storage.racing import race
@@ -21,7 +21,7 @@ def hold(database, cost, *ceilings, run=0, tokens=10, at=NOW, cost_limit=None):
 
 
 def end(database, reservation, cost, tokens=1, at=NOW):
-    return database.write(lambda c: settle_spend(c, reservation, tokens, Decimal(cost), at))
+    return database.write(lambda c: book_spend(c, reservation, tokens, Decimal(cost), at))
 
 
 def totals(database):

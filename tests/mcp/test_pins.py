@@ -7,8 +7,8 @@ import sys
 import pytest
 
 from stategate import DefinitionError, Effect, InputError, SetupError
-from stategate.gate.parsing import validate
-from stategate.gate.tools import signature_of
+from stategate.graph.tools import info_of
+from stategate.jsondata import validate
 from stategate.mcp import McpServer, Pins
 from stategate.mcp.pinfile import Pin, differences, write_pins
 from stategate.mcp.tools import arguments_of
@@ -42,13 +42,13 @@ def pinned(tmp_path):
 
 def test_a_pinned_tool_is_an_ordinary_untrusted_one(pinned):
     tool = pinned(prefix="our_").effect("bank.move")
-    signature = signature_of(tool)
+    signature = info_of(tool)
     assert issubclass(tool, Effect)
     assert tool.untrusted
     assert (signature.name, signature.description) == ("our_bank_move", "Move it.")
     assert signature.parameters["properties"]["from_"] == SCHEMA["properties"]["from"]
     assert signature.parameters["required"] == ["from_", "amount"]
-    assert signature_of(pinned().read("bank.move")).kind == "read"
+    assert info_of(pinned().read("bank.move")).kind == "read"
 
 
 def test_defaults_are_sent_and_what_was_left_out_is_not(pinned):

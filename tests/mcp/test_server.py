@@ -35,7 +35,7 @@ from stategate import (
     Value,
 )
 from stategate.cli import main
-from stategate.engine.deployment import Deployment
+from stategate.deploying import deploy
 from stategate.mcp import McpServer, Pins
 from stategate.proof import check
 from stategate.testing.bench import Bench
@@ -66,7 +66,7 @@ class Review(Answer):
 
 @pytest.fixture(autouse=True)
 def _leave_logging_alone(monkeypatch):
-    monkeypatch.setattr("stategate.cli.mcp.configure_logging", lambda level: None)
+    monkeypatch.setattr("stategate.cli.develop.mcp.configure_logging", lambda level: None)
 
 
 def pin(*words):
@@ -298,7 +298,7 @@ async def test_a_history_replays_on_a_cold_worker_whose_server_lists_other_tools
         await run.approve(pending.request, by="dana")
         assert (await run.result()).outcome == "committed"
     shop.server.remove_tool("find_customer")
-    deployment = Deployment([cold], world.database, model=InProcessModel(in_order()))
+    deployment = deploy([cold], world.database, model=InProcessModel(in_order()))
     replayer = Replayer(workflows=[], plugins=[StategatePlugin(deployment)])
     await replayer.replay_workflow(await world.raw(run).fetch_history())
     assert [each[0] for each in shop.received] == ["find_customer", "grant_credit"]

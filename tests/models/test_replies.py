@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from stategate.models import Model, wire
+from stategate.models import Model
 from stategate.models.messages import Call, Called, Prompt, Returned, Said, ToolSpec, Usage
+from stategate.models.providers.openai import wire
 from stategate.testing.scripted import ScriptedModel, call, in_order, raw_call, raw_reply
 
 PAY = ToolSpec("pay", "Pay.", {"type": "object", "properties": {"amount": {"type": "string"}}})

@@ -23,7 +23,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 
 from stategate import Budget, Price
-from stategate.engine import steps
+from stategate.engine import take as steps
 from stategate.otel import hosts, names
 from stategate.otel.hosting import hosting
 from stategate.testing.bench import Bench

@@ -11,8 +11,8 @@ from stategate.gate import needs, signals
 from stategate.gate.advance import advance, escalate
 from stategate.gate.edits import Edit
 from stategate.gate.fold import after, begin
+from stategate.gate.monitor import broken_promises
 from stategate.gate.people import Sender, hear, request
-from stategate.gate.promises import broken_promises
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 BITS = (0, 1)
@@ -113,9 +113,9 @@ def _ways_on(rules, run, events):
             yield from ([e.Performed(tool=need.call.tool, result=each)] for each in results)
         case needs.Ask():
             yield [request(rules, run)]
-        case needs.Transact() if not _is_rechecked(events):
+        case needs.Commit() if not _is_rechecked(events):
             yield [e.Rechecking()]
-        case needs.Transact():
+        case needs.Commit():
             yield [e.Committed(ordinal=run.commits + 1, digest=_calls(run), changes=())]
             yield from [[escalate(rules, run, "limit", "")]] if need.limits else []
         case needs.Wait():

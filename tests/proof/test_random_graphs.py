@@ -3,8 +3,8 @@
 from collections import Counter
 from random import Random
 
-from stategate.gate.faults import find_faults
-from stategate.gate.rules import Rules
+from stategate.graph.faults import find_faults
+from stategate.graph.rules import Rules
 from stategate.proof import check
 from tests.proof.exhaustive import broken_in_some_run
 from tests.proof.graphs import graph_of

@@ -4,7 +4,7 @@ import pkgutil
 import pytest
 
 import statemachines
-from stategate.gate.rules import Rules
+from stategate.graph.rules import Rules
 from stategate.proof import check
 from tests.proof.graphs import graphs_in
 
@@ -19,7 +19,7 @@ def test_the_graphs_are_found():
 @pytest.mark.parametrize("graph", GRAPHS, ids=lambda graph: graph.__name__)
 def test_every_promise_is_proved(graph):
     report = check(graph)
-    changes = any(each.kind in ("write", "effect") for each in Rules(graph).signatures)
+    changes = any(each.kind in ("write", "effect") for each in Rules(graph).infos)
     assert report.promises or not changes, "a graph that changes anything makes promises"
     assert [each for each in report.promises if each.status != "proved"] == []
     assert report.faults == ()

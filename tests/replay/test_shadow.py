@@ -24,7 +24,8 @@ from stategate import (
     Write,
 )
 from stategate.gate.events import Looked
-from stategate.replay import ReadBodies, Shadow, read_only, transcript_of
+from stategate.replay import ReadBodies, Shadow, transcript_of
+from stategate.storage.opening import read_only
 from stategate.testing.bench import Bench
 from tests.replay.samples import ORDER, POLICY, TICKET, pay, refund_chat, turn, user
 from workflows.refund import refund

@@ -20,8 +20,8 @@ from temporalio.api.workflowservice.v1 import (
 from temporalio.service import RPCError
 from temporalio.worker import Replayer
 
-from stategate.engine.deployment import Deployment
-from stategate.engine.steps import take
+from stategate.deploying import deploy
+from stategate.engine.take import take
 from stategate.errors import TryLater
 from stategate.runtime import visibility
 from stategate.runtime.worker import agent_worker
@@ -37,7 +37,7 @@ MODEL = InProcessModel(lambda _: [call("spend", wallet="a", cents=10), call("fin
 
 def deployed(database, agent):
     fill(database, a=100)
-    return Deployment([agent], database, model=MODEL, timing=QUICK)
+    return deploy([agent], database, model=MODEL, timing=QUICK)
 
 
 def start(agent, workflow_id):

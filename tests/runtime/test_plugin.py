@@ -11,7 +11,7 @@ from temporalio.converter import PayloadCodec
 from temporalio.worker import Worker
 
 from stategate import RunFailed, SetupError, StategatePlugin, connect, run_child
-from stategate.engine.deployment import Deployment
+from stategate.deploying import deploy
 from stategate.testing.scripted import InProcessModel, call, in_order
 from statemachines.refund import RefundRequest
 from tests.shop import open_ticket, refunding
@@ -35,7 +35,7 @@ class Support:
 async def test_its_workflow_calls_an_agent_as_a_typed_child(temporal, sqlite_url):
     async with world_on(temporal, sqlite_url, data_converter=pydantic_data_converter) as world:
         world.database.migrate(refund.tools.metadata)
-        deployed = Deployment([refund], world.database, model=InProcessModel(refunding("42.50")))
+        deployed = deploy([refund], world.database, model=InProcessModel(refunding("42.50")))
         client = await connect(
             temporal.address,
             data_converter=pydantic_data_converter,

@@ -11,7 +11,7 @@ from sqlalchemy import Column, ForeignKey, Integer, MetaData, Table, exc, func, 
 
 from benchmarks.postgres import PostgresServer
 from stategate.errors import SetupError, StategateError
-from stategate.ledger import Broken
+from stategate.ledger import Violation
 from stategate.storage import Database, DatabaseUnavailable, UtcTime, insert_ignoring, schema, uuid7
 from tests.storage.racing import race
 
@@ -67,7 +67,7 @@ def test_a_read_sees_one_state(database):
 
 
 def test_a_deferred_constraint_fails_the_commit_and_leaves_nothing(database):
-    with pytest.raises(Broken, match="deferred"):
+    with pytest.raises(Violation, match="deferred"):
         database.write(put(id=1, parent=99))
     database.write(put(id=2))
     assert database.read(size) == 1

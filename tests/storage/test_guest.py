@@ -14,8 +14,9 @@ from sqlalchemy import Connection, create_engine, func, inspect, make_url, selec
 
 from activities.refund import metadata, refunds
 from stategate import Database, Db, Fact, RunInfo, SetupError, Tenant
-from stategate.cli import doctor, project
-from stategate.engine.deployment import Deployment
+from stategate.cli import project
+from stategate.cli.operate import doctor
+from stategate.deploying import deploy
 from stategate.storage import migrate, schema
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import InProcessModel
@@ -64,7 +65,7 @@ def tables(url):
 
 def start_worker(url):
     with closing(Database(url)) as database:
-        Deployment([refund], database, model=InProcessModel(refunding("1.00")))
+        deploy([refund], database, model=InProcessModel(refunding("1.00")))
 
 
 def run_migrate(url, monkeypatch, *options, code=0):

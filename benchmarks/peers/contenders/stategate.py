@@ -9,7 +9,7 @@ from benchmarks.peers.contenders._statement import steps
 from benchmarks.peers.contenders._temporal import history
 from benchmarks.peers.flows import Flow
 from stategate import Agent, Database, RunHandle, connect
-from stategate.engine.deployment import Deployment
+from stategate.deploying import deploy
 from stategate.runtime.logs import configure_logging
 from stategate.runtime.worker import agent_worker
 from workflows.refund import refund
@@ -22,7 +22,7 @@ async def serve(agents: Iterable[Agent]) -> AsyncIterator[Contender]:
     configure_logging("WARNING")  # No peer logs its steps either.
     agents, database = list(agents), Database.from_env()
     database.migrate(*(agent.tools.metadata for agent in agents))
-    client, deployment = await connect(), Deployment(agents, database)
+    client, deployment = await connect(), deploy(agents, database)
 
     async def run(flow: Flow, run_id: str) -> object:
         given = {"ticket_id": run_id} if flow.agent == "refund" else {}

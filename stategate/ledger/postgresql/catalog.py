@@ -12,9 +12,9 @@ import psycopg
 from sqlalchemy import Engine, MetaData
 from sqlalchemy.exc import DBAPIError
 
-from stategate.gate.changes import Json
+from stategate.jsondata import Json
 from stategate.ledger.capture import Shape
-from stategate.ledger.values import to_json
+from stategate.ledger.columns import to_json
 from stategate.storage.lent import Lent
 
 Name = tuple[str, str]  # a schema and a table

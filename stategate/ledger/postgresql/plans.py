@@ -8,7 +8,7 @@ import re
 from collections.abc import Iterator, Set
 from dataclasses import dataclass, field
 
-from stategate.gate.changes import Json
+from stategate.jsondata import Json
 from stategate.ledger.postgresql.catalog import Name, Relation, quoted
 
 _NAME = r'(?:"(?:[^"]|"")+"|[^\W\d]\w*)'

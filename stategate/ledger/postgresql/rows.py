@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from psycopg import sql
 from sqlalchemy.exc import DataError
 
-from stategate.gate.changes import Json
+from stategate.jsondata import Json
 from stategate.ledger.capture import MAX_ROWS
 from stategate.ledger.postgresql.catalog import Catalog, Relation, loads, quoted
 from stategate.storage.errors import Overtaken, sqlstate

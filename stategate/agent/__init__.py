@@ -1,0 +1,1 @@
+"""An agent's definition: its graph, its bodies, its limits and its people."""

@@ -1,0 +1,194 @@
+"""`stategate dev`: all that an agent needs, on this machine, until Ctrl-C."""
+
+import asyncio
+import getpass
+import json
+import os
+import shlex
+import signal
+from collections.abc import Mapping
+from contextlib import AsyncExitStack, ExitStack, closing, suppress
+from pathlib import Path
+
+import click
+from sqlalchemy import Column, Connection, MetaData, Table, Text, select
+from temporalio.client import Client
+
+from stategate.agent.agent import Agent
+from stategate.agent.approvers import FOR_USERS, Approvers
+from stategate.cli.console import json_option, say
+from stategate.cli.develop.stack import (
+    Chosen,
+    connect_to,
+    furnish,
+    model_option,
+    samples_of,
+    start_model,
+)
+from stategate.cli.operate.keygen import KEYS
+from stategate.cli.project import load_agents
+from stategate.deploying import deploy
+from stategate.engine.deployment import Deployment
+from stategate.errors import SetupError
+from stategate.gate.signals import person
+from stategate.inbox import local_inbox
+from stategate.jsondata import Json
+from stategate.local import TemporalServer
+from stategate.runtime.logs import configure_logging
+from stategate.serving import project_worker
+from stategate.storage import Database, migrate
+from stategate.testing.tour import Sample
+
+_STATE = Path(".stategate/temporal")
+_PORT = 7233
+_PORTS = click.IntRange(0, 65535)
+_SEEDED = Table("stategate_dev_samples", MetaData(), Column("agent", Text, primary_key=True))
+
+
+@click.command()
+@model_option
+@click.option("--port", type=_PORTS, default=_PORT, show_default=True, help="Temporal's.")
+@click.option("--ui-port", type=_PORTS, default=8233, show_default=True, help="The Web UI's.")
+@click.option("--as", "name", metavar="NAME", help="Whom the inbox's link signs in.")
+@json_option
+def command(wanted: str | None, port: int, ui_port: int, name: str | None, as_json: bool) -> None:
+    """Keep Temporal, its Web UI, a model, the worker and the inbox running.
+
+    Runs and data are kept under .stategate/. A busy port is replaced by a free one.
+    """
+    configure_logging()
+    agents = list(load_agents().values())
+    samples, approvers = samples_of(agents), Approvers.from_env()
+    user = signed_in_as(name, approvers, KEYS)
+    with ExitStack() as running:
+        server = running.enter_context(TemporalServer(_STATE, port, ui_port))
+        chosen = start_model(running, wanted, samples)
+        for sample in samples.values():
+            running.enter_context(sample.services())
+        database = running.enter_context(closing(Database.from_env()))
+        furnish(database, agents)
+        deployment = deploy(
+            chosen.briefed(agents, samples),
+            database,
+            model=chosen.model,
+            endpoints=chosen.endpoints(agents),
+            approvers=approvers,
+            webhook=os.environ.get("STATEGATE_WEBHOOK_URL") or None,
+        )
+        seed_once(deployment.database, samples)
+        commands = _commands(server, chosen, samples)
+        asyncio.run(_serve(deployment, server, chosen, commands, user=user, as_json=as_json))
+
+
+def signed_in_as(name: str | None, approvers: Approvers, keys: Path) -> str:
+    """Where there are approvers, nobody else can answer. Those whose key is here come first."""
+    known = [each for each in approvers.people if each != FOR_USERS]
+    if name := person(name or ""):
+        if known and name not in known:
+            raise SetupError(f"--as takes one of STATEGATE_APPROVERS: {', '.join(known)}")
+        return name
+    try:
+        own = person(getpass.getuser())
+    except (KeyError, OSError):  # as in a container whose user has no name
+        own = "supervisor"
+    with_key = [each for each in known if approvers.signed and (keys / f"{each}.key").is_file()]
+    able = with_key or known or [own]
+    return own if own in able else able[0]
+
+
+def seed_once(database: Database, samples: Mapping[Agent, Sample]) -> None:
+    """Tables that hold anything may hold real data, and get no samples."""
+
+    def is_new(connection: Connection, agent: Agent) -> bool:
+        queries = [select(table) for table in agent.tools.metadata.tables.values()]
+        queries.append(select(_SEEDED).where(_SEEDED.c.agent == agent.name))
+        return not any(connection.execute(query.limit(1)).first() for query in queries)
+
+    def make_list(connection: Connection) -> None:
+        with migrate.at_home(connection):
+            _SEEDED.create(connection, checkfirst=True)
+
+    def seed(agent: Agent) -> None:
+        samples[agent].seed(database)
+        database.write(lambda c: c.execute(_SEEDED.insert().values(agent=agent.name)).close())
+
+    database.write(make_list)
+    for agent in database.read(lambda c: [each for each in samples if is_new(c, each)]):
+        seed(agent)
+
+
+async def _serve(
+    deployment: Deployment,
+    server: TemporalServer,
+    chosen: Chosen,
+    commands: list[str],
+    *,
+    user: str,
+    as_json: bool,
+) -> None:
+    stop, client = asyncio.Event(), await connect_to(server)
+    for each in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(each, stop.set)
+    async with project_worker(client, deployment), AsyncExitStack() as serving:
+        places = {
+            "temporal": server.address,
+            "web_ui": server.ui_url,
+            "inbox": await _start_inbox(serving, deployment, client, server, user),
+            "model": str(chosen),
+            "database": deployment.database.describe(),
+        }
+        if as_json:
+            click.echo(json.dumps(places | {"commands": commands}))  # one line, as it does not end
+        else:
+            _welcome(places, commands)
+        while server.running and not stop.is_set():
+            with suppress(TimeoutError):
+                await asyncio.wait_for(stop.wait(), 1)
+    if not stop.is_set():
+        raise SetupError(f"Temporal has stopped. Its log is {server.log}")
+
+
+async def _start_inbox(
+    serving: AsyncExitStack,
+    deployment: Deployment,
+    client: Client,
+    server: TemporalServer,
+    user: str,
+) -> str | None:
+    inbox = local_inbox(
+        deployment.agents.values(),
+        deployment.database,
+        client,
+        web_ui=server.ui_url,
+        user=user,
+        port=0,
+        approvers=deployment.approvers,
+        keys=KEYS if KEYS.is_dir() else None,
+    )
+    try:
+        return await serving.enter_async_context(inbox)
+    except SetupError as error:
+        say(f"Going on without the inbox: {error}", err=True)
+        return None
+
+
+def _commands(server: TemporalServer, chosen: Chosen, samples: Mapping[Agent, Sample]) -> list[str]:
+    lines = []
+    if not server.address.endswith(f":{_PORT}") or os.environ.get("TEMPORAL_ADDRESS"):
+        lines.append(f"export TEMPORAL_ADDRESS={server.address}")
+    for agent, sample in samples.items():
+        scenes = [s for s in sample.scenes if chosen.kind == "scripted" or not s.scripted_only]
+        for scene in scenes[:2]:
+            words = ["stategate", "run", agent.name, "-w", scene.id]
+            lines.append(shlex.join([*words, "--input", json.dumps(dict(scene.input))]))
+    return [*lines, "stategate pending", "stategate temporal workflow list"]
+
+
+def _welcome(places: Json, commands: list[str]) -> None:
+    say("Stategate is running. Ctrl-C stops it.", bold=True)
+    for label, place in zip(
+        ("Temporal", "Web UI", "Inbox", "Model", "Database"), places.values(), strict=True
+    ):
+        say(f"  {label:<9} {place or 'not started'}")
+    say("\nIn another terminal, in this folder and environment:", bold=True)
+    say("\n".join(f"  {line}" for line in commands))

@@ -1,0 +1,109 @@
+"""A person's signal: checked, heard by the gate, and recorded whether it is taken or refused."""
+
+from stategate import ledger
+from stategate.engine import rechecking
+from stategate.engine.extension import EXTENSIONS
+from stategate.engine.step import Done, Step
+from stategate.engine.steps import ask, deliver, perform
+from stategate.engine.workspace import NoLongerPossible
+from stategate.engine.write import write_step
+from stategate.errors import InputError
+from stategate.gate import events as e
+from stategate.gate import signals as s
+from stategate.gate.advance import over_value
+from stategate.gate.edits import Edit
+from stategate.gate.needs import Look, Perform, Wait
+from stategate.gate.people import Sender, hear
+from stategate.gate.wording import denial_in_words
+from stategate.storage.errors import is_transient
+from stategate.storage.threads import in_thread
+from stategate.text import clip, masked
+
+
+async def answer(step: Step) -> Done:
+    name, by = step.order["payload"]["signal"], ""
+    try:
+        signal = s.read_signal(name, step.order["payload"]["body"])
+        by = getattr(signal, "by", "")
+        if isinstance(signal, s.Say):
+            for each in EXTENSIONS:
+                each.on_words(step, signal.text)
+        if isinstance(signal, s.Revise) and signal.arguments:
+            await _catch_up(step)
+        events = hear(step.rules, step.run, signal, _sender(step, signal))
+        if isinstance(signal, s.Revise) and signal.arguments:
+            await _edit(step, signal, events)
+        elif isinstance(settled := events[0], e.Delivered):
+            return await in_thread(
+                write_step, step, lambda c, s: deliver.write_outcome(c, s, settled)
+            )
+        else:
+            step.add(*events)
+    except InputError as error:
+        cause = masked(clip(str(error), 600), step.run.secrets)
+        step.add(e.Ignored(signal=name, cause=cause, by=by))
+    return await in_thread(write_step, step)
+
+
+def _sender(step: Step, signal: s.Signal) -> Sender:
+    run, need = step.run, step.advance()
+    if isinstance(signal, s.Say):
+        return Sender()
+    subject = need.subject if isinstance(need, Wait) else ""
+    if isinstance(signal, s.Verdict) and signal.request:
+        subject = signal.request  # so that a stale request is refused as stale, not as forged
+    is_user = isinstance(signal, s.Verdict) and bool(run.request and run.request.asked.confirmation)
+    return step.deployment.approvers.sender(signal, run.id, subject, is_user=is_user)
+
+
+async def _catch_up(step: Step) -> None:
+    """After a deploy, what is staged has to pass the new graph before it can be edited."""
+    while isinstance(need := step.advance(), Look | Perform) and step.run.request:
+        if isinstance(need, Look) and step.run.wanted:
+            await perform.look(step, need)
+        else:
+            await in_thread(rechecking.restage, step)
+
+
+async def _edit(step: Step, signal: s.Revise, opening: list[e.Event]) -> None:
+    try:
+        step.adopt(await _edited(step, signal, opening))
+    except Exception as error:
+        # This step is retried for ever, so a body that fails would hold up every later signal.
+        if isinstance(error, InputError) or is_transient(error):
+            raise
+        raise InputError(f"the edit cannot be checked: {type(error).__name__}: {error}") from None
+
+
+async def _edited(step: Step, signal: s.Revise, opening: list[e.Event]) -> Step:
+    """The step with the edit staged. A refused edit raises, and leaves the old request standing."""
+    trial, place = step.fork(), getattr(opening[0], "place", 0)
+    edit = Edit.of(step.rules, step.run, place, signal.arguments or {}, signal.digits)
+    trial.add(*opening)
+    while not edit.is_done:
+        verdict = edit.decide(step.rules, trial.run)
+        if isinstance(verdict, Look):
+            await perform.look(trial, verdict)
+            _require_sound(trial)
+            continue
+        if isinstance(verdict, e.Denied):
+            raise InputError(f"the edit is refused: {denial_in_words(verdict)}")
+        if reason := over_value(trial.run, verdict):
+            raise InputError(f"the edit is refused: {reason}")
+        trial.add(verdict)
+        if trial.run.running:
+            await perform.perform(trial, Perform(trial.run.running))
+        _require_sound(trial)
+        edit = edit.after(step.rules, verdict)
+    try:
+        await in_thread(ask.check_edit, trial)
+    except ledger.Violation as broken:
+        raise InputError(f"the edit is refused: {broken.reason}") from None
+    except NoLongerPossible as refused:
+        raise InputError(f"the edit is refused: {denial_in_words(refused.denial)}") from None
+    return trial
+
+
+def _require_sound(trial: Step) -> None:
+    if isinstance(last := trial.events[-1][0], e.Denied):
+        raise InputError(f"the edit is refused: {denial_in_words(last)}")

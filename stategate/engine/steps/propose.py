@@ -1,0 +1,57 @@
+"""Asking the model for its turn. Its calls are only written down."""
+
+from stategate.engine.extension import EXTENSIONS
+from stategate.engine.step import Done, Step
+from stategate.engine.steps.spend import Asked, call_model, prompt_for
+from stategate.gate import events as e
+from stategate.gate.needs import Propose
+from stategate.models import ModelError
+from stategate.models.messages import Prompt, prompt_tokens
+from stategate.prompt.build import frame_of
+
+
+async def propose(step: Step, need: Propose) -> Done:
+    for each in EXTENSIONS:
+        shaped = await each.before_turn(step, need)
+        if isinstance(shaped, Done):
+            return shaped
+        need = shaped
+    prompt = prompt_for(step, need)
+    try:
+        asked = await call_model(step, prompt)
+    except ModelError as error:
+        for each in EXTENSIONS if error.overflow else ():
+            if done := await each.on_overflow(step, prompt):
+                return done
+        raise
+    if isinstance(asked, Done):
+        return asked
+    use = e.WindowUse(tokens=prompt_tokens(prompt), window=need.window) if need.window else None
+    return await asked.write(step, _proposed(step, prompt, asked, use))
+
+
+def _proposed(step: Step, prompt: Prompt, asked: Asked, use: e.WindowUse | None) -> e.Proposed:
+    # Providers' ids may be empty or repeated, so the run makes its own.
+    reply, turn = asked.reply, step.run.turns + 1
+    calls = tuple(
+        e.Proposal(
+            id=f"call_{turn}_{n}", tool=call.name, arguments=call.arguments, extra=call.extra
+        )
+        for n, call in enumerate(reply.calls, 1)
+    )
+    return e.Proposed(
+        calls=calls,
+        text=reply.text,
+        fault=reply.fault,
+        extra=reply.extra,
+        offered=tuple(tool.name for tool in prompt.tools),
+        model=asked.model.name,
+        input_tokens=reply.usage.input_tokens,
+        output_tokens=reply.usage.output_tokens,
+        cached_tokens=reply.usage.cached_tokens,
+        estimated=reply.usage.estimated,
+        cost=reply.cost,
+        seconds=round(asked.seconds, 4),
+        frame=frame_of(step.agent.instructions, step.rules.nodes[step.run.state].state.prompt),
+        use=use,
+    )

@@ -1,0 +1,1 @@
+"""What a developer declares, and its compiled form. No I/O, no clock."""

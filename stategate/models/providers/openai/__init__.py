@@ -1,0 +1,1 @@
+"""OpenAI's APIs, and the servers that are compatible with them."""

@@ -1,0 +1,1 @@
+"""What the model is shown: a run's journal as messages."""

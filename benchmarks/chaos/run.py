@@ -183,6 +183,8 @@ class Run:
             done = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED
             if tasks := [event.event_id for event in history.events if event.event_type == done]:
                 break
+            if history.events[-1].event_type == EventType.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED:
+                return self.rig.faults.put_back("reset_midway")  # there is no task to go back to
             await asyncio.sleep(0.5)
         request = ResetWorkflowExecutionRequest(
             namespace=self.client.namespace,

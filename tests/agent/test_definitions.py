@@ -69,4 +69,4 @@ def test_a_model_with_no_price_is_refused_while_a_cost_limit_is_set():
 
 def test_with_no_model_set_the_worker_says_what_to_set():
     with pytest.raises(SetupError, match="STATEGATE_MODEL"):
-        deployed([wallet_agent()], Database("sqlite://"))
+        deploy([wallet_agent()], Database("sqlite://"))

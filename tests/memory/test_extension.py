@@ -28,6 +28,7 @@ from stategate.deploying import deploy
 from stategate.engine.take import take
 from stategate.memory import Kind, Memory, MemoryStore
 from stategate.memory.embedders import BestEffort
+from stategate.memory.recall import store_of
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import InProcessModel, call, in_order
 
@@ -228,7 +229,7 @@ def test_a_worker_without_its_embedding_model_says_so_and_uses_keywords(
 ):
     monkeypatch.setenv("STATEGATE_EMBEDDINGS", f"local:{tmp_path}")
     bench = Bench()
-    bench.memory = deploy([trips], bench.database, model=InProcessModel(suggests(""))).memory
+    bench.memory = store_of(deploy([trips], bench.database, model=InProcessModel(suggests(""))))
     assert "keywords alone" not in caplog.text
     bench.run(trips, {"user": "ann", "goal": "see glaciers"}, suggests("Oslo")).approve()
     assert "cannot load the embedding model" in caplog.text

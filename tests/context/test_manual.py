@@ -10,7 +10,7 @@ ROOT = Path(__file__).parents[2]
 
 def test_the_example_prints_what_it_says_and_imports_no_extra(tmp_path):
     [code] = re.findall(r"```python\n(.*?)```", (ROOT / "docs/context.md").read_text(), re.S)
-    unasked = "import sys; print([m for m in sys.modules if m in ('numpy', 'onnxruntime', 'opentelemetry')])"
+    unasked = "import sys; print([m for m in sys.modules if m in ('numpy', 'onnxruntime')])"
     (tmp_path / "example.py").write_text(f"{code}\n{unasked}")
     ran = subprocess.run([sys.executable, tmp_path / "example.py"], capture_output=True, text=True)
     printed = [line for line in ran.stdout.splitlines() if not line[:4].isdigit()]

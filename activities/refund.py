@@ -73,6 +73,7 @@ def query_ledger(call: QueryLedger, db: Db) -> Order:
     order = db.get(orders, id=call.order_id)
     paid = db.scalar(select(func.sum(refunds.c.amount_cents)).filter_by(order_id=order.id)) or 0
     return Order(
+        customer_name=db.scalar(select(customers.c.name).filter_by(id=order.customer_id)) or "",
         customer_id=order.customer_id,
         placed_on=order.placed_on,
         total=Decimal(order.total_cents) / 100,

@@ -22,6 +22,7 @@ from stategate.cli.console import json_option, print_json, print_table
 from stategate.gate import events as e
 from stategate.gate import needs, people
 from stategate.gate.advance import advance, end, escalate
+from stategate.gate.audience import Person, roles_of
 from stategate.gate.edits import Edit
 from stategate.gate.fold import after, begin
 from stategate.gate.monitor import broken_promises
@@ -187,11 +188,12 @@ class Play:
         move = self.unruly.answer(self.run, wait, self.random)
         if not isinstance(move, Signal):
             return self._record(e.Noticed(key="time"), at=self.run.now + move.time)
-        has_roles = self.run.request and move.payload.get("by") != STRANGER
-        roles = self.run.request.asked.roles if self.run.request and has_roles else ()
+        roles = roles_of(self.rules) if move.payload.get("by") != STRANGER else ()
         try:
             signal = read_signal(move.name, dumps(move.addressed(wait)))
-            events = people.hear(self.rules, self.run, signal, people.Sender(set(roles)))
+            events = people.hear(
+                self.rules, self.run, signal, Person(getattr(signal, "by", ""), set(roles))
+            )
             if isinstance(signal, Revise) and signal.arguments:
                 events = self._edited(signal, events[0])
         except InputError as error:

@@ -2,7 +2,8 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from bisect import bisect_left
+from collections.abc import Iterable, Sequence, Set
 from functools import lru_cache
 from typing import Any, Literal, get_origin
 
@@ -13,7 +14,8 @@ UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 # Control, invisible and direction-changing characters could make one value look like another.
 UNSEEN = re.compile(
     r"[\x00-\x08\x0b-\x1f\x7f-\x9f\u061c\u200b\u200e\u200f\u2028-\u202e\u2060-\u2069"
-    r"\ufeff\ud800-\udfff\U000e0000-\U000e007f]"
+    r"\xad\u034f\u115f\u1160\u180e\u3164\ufeff\uffa0\ud800-\udfff\U000e0000-\U000e007f]"
+    r"|(?<=[\x00-\x7f])[\u200c\u200d]|[\u200c\u200d](?![^\x00-\x7f])"  # some scripts need joiners
 )
 
 
@@ -29,44 +31,81 @@ def clip(text: str, length: int) -> str:
 
 
 MASK = "•••"
-_SHORT = 4  # a shorter secret is masked only where it stands as a word of its own
+_LONG = 10  # a shorter secret is masked only where it stands by itself
+_START = 4  # characters, by which the secrets are indexed
 _CUT = "…"
+_NUMBER = re.compile(r"-?[\d.]+")
+_IN_NUMBER = re.compile(r"(?<=\d[.,])\d|(?<=\d)[.,]\d")
 
 
 class Mask:
     """Masks JSON or an event, also where a secret was escaped or cut short.
 
     Keys are masked only on request: a secret may equal a key that the reader depends on.
+    `places` are pairs of a key and a text, which is masked under that key alone.
     """
 
-    def __init__(self, secrets: Iterable[str], *, keys: bool = False) -> None:
-        self._keys = keys
-        forms = {form for secret in secrets for form in _forms(secret) if form.strip()}
-        self._forms = sorted(forms, key=len, reverse=True)
-        self._pattern = re.compile("|".join(map(_pattern, self._forms)))
+    def __init__(
+        self,
+        secrets: Iterable[str],
+        *,
+        keys: bool = False,
+        places: Set[tuple[str, str]] = frozenset(),
+    ) -> None:
+        self._keys, self._places = keys, places
+        self._forms = {form for secret in secrets for form in _forms(secret) if form.strip()}
+        self._sorted = sorted(self._forms)
+        self._lengths: dict[str, set[int]] = {}
+        for form in self._forms:
+            self._lengths.setdefault(form[:_START], set()).add(len(form))
+        self._initials = {start[0] for start in self._lengths}
 
-    def __call__(self, value: Any) -> Any:
-        if not self._forms or value is None or isinstance(value, bool):
+    def __call__(self, value: Any, key: str = "") -> Any:
+        if not (self._forms or self._places) or value is None or isinstance(value, bool):
             return value
-        if isinstance(value, str):
-            *cut, last = self._pattern.sub(MASK, value).split(_CUT)
-            return _CUT.join([*map(self._without_stump, cut), last])
         if isinstance(value, dict):
-            return {self(k) if self._keys else k: self(each) for k, each in value.items()}
+            return {self(k) if self._keys else k: self(each, k) for k, each in value.items()}
         if isinstance(value, list | tuple):
-            return type(value)(map(self, value))
+            return type(value)(self(each, key) for each in value)
         if isinstance(value, BaseModel):
             return value.model_copy(update={k: self(getattr(value, k)) for k in _data(value)})
-        return MASK if str(value) in self._forms else value
+        if str(value) in self._forms or (key, str(value)) in self._places:
+            return MASK
+        return self._in_text(value) if isinstance(value, str) else value
 
-    def _without_stump(self, text: str) -> str:
-        starts = [len(text)]
-        for form in self._forms:
-            start = text.find(form[:_SHORT], max(0, len(text) - len(form)))
-            while start >= 0 and not form.startswith(text[start:]):
-                start = text.find(form[:_SHORT], start + 1)
-            starts += [start] if start >= 0 else []
-        return text if min(starts) == len(text) else text[: min(starts)] + MASK
+    def _in_text(self, text: str) -> str:
+        parts, done = [], 0
+        for at, letter in enumerate(text):
+            if letter in self._initials and (end := self._end(text, at)) > max(at, done):
+                parts += [text[done:at], MASK] if at >= done else []
+                done = end
+        return "".join([*parts, text[done:]])
+
+    def _end(self, text: str, at: int) -> int:
+        """Of the longest secret that starts here, or of what a cut has left of one."""
+        starts = (text[at : at + length] for length in range(1, _START + 1))
+        ends = [at + length for start in starts for length in self._lengths.get(start, ())]
+        found = [end for end in ends if text[at:end] in self._forms and _is_whole(text, at, end)]
+        if ends and (cut := text.find(_CUT, at + _START, max(ends))) > 0:
+            after = bisect_left(self._sorted, text[at:cut])
+            found += [
+                cut for form in self._sorted[after : after + 1] if form.startswith(text[at:cut])
+            ]
+        return min(max(found, default=0), len(text))
+
+
+def _is_whole(text: str, at: int, end: int) -> bool:
+    """2500 is not in 12500.00, nor "mall" in "mallory"."""
+    if end - at >= _LONG:
+        return True
+    is_number = _NUMBER.fullmatch(text, at, end)
+    if is_number and (_IN_NUMBER.match(text, at) or _IN_NUMBER.match(text, end)):
+        return False
+    joins = str.isdigit if is_number and end - at >= _START else str.isalnum
+    is_escape = text[max(at - 2, 0) : at].startswith("\\")  # as after \n in JSON
+    return not (joins(text[max(at - 1, 0) : at]) and not is_escape) and not joins(
+        text[end : end + 1]
+    )
 
 
 def masked(value: Any, secrets: Sequence[str]) -> Any:
@@ -79,11 +118,6 @@ _mask_of = lru_cache(maxsize=64)(Mask)
 def _forms(secret: str) -> set[str]:
     quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
     return {secret, *(each[1:-1] for each in quoted)}
-
-
-def _pattern(form: str) -> str:
-    escaped = re.escape(form)
-    return escaped if len(form) >= _SHORT else rf"(?<![\w.-]){escaped}(?![\w-]|\.\d)"
 
 
 def _data(record: BaseModel) -> list[str]:

@@ -63,6 +63,8 @@ class RefundCharge(Effect[Refund]):
     """Refund this amount to the customer's card, once a supervisor has approved it."""
 
     idempotent = True
+    reads_as = "Refund {amount} to the card of charge {charge_id}"
+    done_as = "refunded"
 
     amount: Annotated[Money, Field(gt=0), Value]
     charge_id: Annotated[ChargeId, Bound(Ticket, "charge_id")]

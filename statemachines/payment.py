@@ -85,6 +85,8 @@ class SumPostings(Read[Posted]):
 class UpdateAccountBalance(Write):
     """Stage one side of the payment: minus the amount for the payer, plus it for the payee."""
 
+    reads_as = ""  # the charge's sentence covers it
+
     account_id: AccountId
     amount: SignedMoney
     payment_id: Annotated[PaymentId, Bound(PaymentRequest, "payment_id")]
@@ -94,6 +96,8 @@ class ChargeProvider(Effect):
     """Finish the payment, once both sides are staged."""
 
     idempotent = True
+    reads_as = "Pay {amount} from {payer_id} to {PaymentRequest.payee_id}"
+    done_as = "paid"
 
     payment_id: Annotated[PaymentId, Bound(PaymentRequest, "payment_id")]
     payer_id: Annotated[AccountId, Bound(PaymentRequest, "payer_id")]

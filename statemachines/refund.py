@@ -55,6 +55,7 @@ class Order(Fact):
     placed_on: date
     total: Money
     left: SignedMoney
+    customer_name: str = ""
 
 
 class Policy(Fact):
@@ -79,6 +80,9 @@ class CheckPolicyLimits(Read[Policy]):
 
 
 class Refund(Write):
+    reads_as = "Refund {amount} to {Order.customer_name}"
+    done_as = "paid"
+
     amount: Annotated[Money, Field(gt=0), Value]
     reason: Reason
     ticket_id: Annotated[TicketId, Bound(RefundRequest, "ticket_id")]

@@ -6,14 +6,16 @@ from activities.refund import customers, metadata, orders, tickets
 from stategate.testing.scripted import call
 
 
-def open_ticket(database, number=1, total_cents=200_000, *, customer="C-1", body="Broken.", days=5):
+def open_ticket(
+    database, number=1, total_cents=200_000, *, customer="C-1", body="Broken.", days=5, name="Ada"
+):
     """Adds order O-n with its open ticket T-n, and returns the run's input."""
     database.migrate(metadata)
     placed = datetime.now(UTC).date() - timedelta(days=days)
 
     def insert(connection):
         if not connection.execute(customers.select().where(customers.c.id == customer)).first():
-            connection.execute(customers.insert().values(id=customer, name="Ada", balance_cents=0))
+            connection.execute(customers.insert().values(id=customer, name=name, balance_cents=0))
         order = {"customer_id": customer, "total_cents": total_cents, "placed_on": placed}
         connection.execute(orders.insert().values(id=f"O-{number}", **order))
         ticket = {"order_id": f"O-{number}", "body": body, "status": "open"}

@@ -4,13 +4,14 @@ import base64
 import os
 import tomllib
 from collections.abc import Mapping
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
 from stategate.errors import InputError, SetupError, import_extra
-from stategate.gate.people import Sender
+from stategate.gate.audience import Person
 from stategate.gate.signals import Signed, person
 from stategate.jsondata import canonical, describe
 
@@ -21,6 +22,8 @@ class Approver(BaseModel):
     model_config = ConfigDict(frozen=True, extra="forbid")
 
     roles: frozenset[str] = frozenset()
+    tenants: frozenset[str] | None = None  # the only ones whose runs are theirs; by default, all
+    reveals: bool = False  # whether they may see sensitive values
     key: str | None = None  # a public Ed25519 key in base64
     token_sha256: str | None = None  # of the personal token for the inbox
 
@@ -53,14 +56,17 @@ class Approvers:
     def signed(self) -> bool:
         return bool(self._keys)
 
-    def sender(self, signal: Signed, run_id: str, subject: str, *, is_user: bool) -> Sender:
+    def named(self, name: str) -> Person:
+        """Where nobody is listed, anybody is taken on trust, also to see sensitive values."""
+        known = self.people.get(name) or Approver(reveals=not self.people)
+        return Person(name, known.roles, known.tenants, known.reveals)
+
+    def sender(self, signal: Signed, run_id: str, subject: str, *, is_user: bool) -> Person:
         """`is_user` says that the signal answers a confirmation, which is no approver's job."""
-        known = self.people.get(signal.by)
-        if self.people and not known and not is_user:
+        if self.people and signal.by not in self.people and not is_user:
             raise InputError(f"{signal.by} is not among the approvers")
-        roles = known.roles if known else frozenset()
         if not self.signed:
-            return Sender(roles)
+            return self.named(signal.by)
         key = self._keys.get(signal.by) or (self._keys.get(FOR_USERS) if is_user else None)
         if key is None:
             raise InputError(f"decisions have to be signed, and {signal.by} has no key")
@@ -71,7 +77,7 @@ class Approvers:
             key.verify(base64.b64decode(signal.signature), signed_text(signal, run_id, subject))
         except (invalid, ValueError):
             raise InputError(f"the signature is not {signal.by}'s for this decision") from None
-        return Sender(roles, verified=True)
+        return replace(self.named(signal.by), verified=True)
 
 
 def signed_text(signal: Signed, run_id: str, subject: str) -> bytes:

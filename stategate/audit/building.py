@@ -116,6 +116,10 @@ class Builder:
             case e.Resumed():
                 node = self._step("decision", f"Resumed by {_signed(event)}", "", "allowed")
                 self._link(node, "approved_by", self._named("person", event.by))
+            case e.Acted():
+                did = "Stopped by" if event.did == "stop" else "Sensitive values were shown to"
+                node = self._step("decision", f"{did} {_signed(event)}", event.note, "allowed")
+                self._link(node, "approved_by", self._named("person", event.by))
             case e.Ignored():
                 sender = f" from {event.by}" if event.by else ""
                 self._node("error", f"Ignored the signal {event.signal}{sender}", event.cause)
@@ -272,7 +276,7 @@ def _state(event: e.Allowed | e.Denied) -> str:
     return event.state.partition(".")[0]
 
 
-def _signed(event: e.Answered | e.Resumed) -> str:
+def _signed(event: e.Answered | e.Resumed | e.Acted) -> str:
     return f"{event.by} (verified)" if event.verified else event.by
 
 

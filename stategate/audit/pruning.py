@@ -15,6 +15,7 @@ from stategate.storage import Database
 from stategate.storage.schema import (
     batch_units,
     batches,
+    decisions,
     journal,
     mentions,
     outbox,
@@ -25,7 +26,9 @@ from stategate.storage.schema import (
 )
 
 _UNSETTLED = exists().where(
-    outbox.c.run_id == runs.c.id, outbox.c.status.in_(["pending", "unknown"])
+    outbox.c.run_id == runs.c.id,
+    outbox.c.status.in_(["pending", "unknown"]),
+    outbox.c.tool != "notice",
 )
 # Whoever closes an incomplete run has settled all of it.
 _OWED = case((runs.c.outcome == "incomplete", runs.c.waits_for.is_not(None)), else_=_UNSETTLED)
@@ -123,6 +126,7 @@ def _stub(run: Inspected, before: datetime, now: datetime) -> dict[str, Any] | N
 def _remove(connection: Connection, stubs: Sequence[dict[str, Any]], now: datetime) -> Pruned:
     ids = [stub["run_id"] for stub in stubs]
     _remove_mentions(connection, ids)
+    _delete(connection, decisions.delete().where(decisions.c.run_id.in_(ids)))
     connection.execute(batch_units.update().where(batch_units.c.run_id.in_(ids)).values(input=None))
     _delete(connection, pruned.delete().where(pruned.c.run_id.in_(ids)))
     connection.execute(pruned.insert(), stubs)

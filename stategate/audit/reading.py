@@ -23,7 +23,7 @@ _OF_RUNS = _ROWS.where(_c.run_id.in_(bindparam("runs", expanding=True))).order_b
 _TELLING = {
     *("started", "upgraded", "looked", "allowed", "denied", "performed", "frozen", "doubted"),
     *("requested", "answered", "settled", "resumed", "ignored", "drifted", "committed"),
-    *("rechecking", "delivered", "unwound", "abandoned", "ended", "closed"),
+    *("rechecking", "delivered", "unwound", "abandoned", "ended", "closed", "acted"),
 }
 
 

@@ -23,6 +23,7 @@ COMMANDS = {
     "reject": ("runs.answers:reject", "Drop a waiting change set."),
     "revise": ("runs.answers:revise", "Send a request back, or edit it."),
     "resume": ("runs.answers:resume", "Thaw a frozen run."),
+    "stop": ("runs.answers:stop", "End a frozen run."),
     "reconcile": ("runs.answers:reconcile", "Settle an effect whose outcome is unknown."),
     "close": ("runs.close:command", "Take an incomplete run off the lists."),
     "inbox": ("runs.inbox:command", "Serve the approval page."),

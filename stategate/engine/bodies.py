@@ -15,9 +15,9 @@ from stategate.agent.agent import Body, RunInfo
 from stategate.engine.extension import EXTENSIONS, body_of
 from stategate.engine.step import Step
 from stategate.errors import DefinitionError, Refusal
+from stategate.gate.audience import tenant_of
 from stategate.gate.bindings import class_for, without_stand_ins
 from stategate.gate.run import Known
-from stategate.graph.markers import Tenant, fields_marked
 from stategate.graph.tools import Fact, Tool, ToolInfo
 from stategate.jsondata import MAX_RESULT_BYTES, Json, describe
 from stategate.storage import Database
@@ -71,8 +71,7 @@ async def call_outside(
 
 def run_info(step: Step, at: datetime | None = None, key: str | None = None) -> RunInfo:
     run, started = step.run, step.run.started
-    tenants = (started.input.get(name) for name in fields_marked(step.rules.input, Tenant))
-    tenant = next((str(each) for each in tenants if each is not None), None)
+    tenant = tenant_of(step.rules, run)
     return RunInfo(
         run.id, started.workflow_id, started.owner, started.seed, at or run.now, key, tenant
     )

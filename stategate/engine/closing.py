@@ -1,19 +1,28 @@
-"""Taking an incomplete run off the lists, once a person has dealt with what it left."""
+"""What a person does to a run that has ended, and so has no workflow to hear it."""
 
+from collections.abc import Mapping
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
 from stategate import journal
+from stategate.engine.views import replayed
 from stategate.errors import InputError
-from stategate.gate.events import Closed
-from stategate.gate.signals import person
+from stategate.gate import events as e
+from stategate.gate.audience import Person, may_not_act
+from stategate.graph.rules import Rules
+from stategate.journal.listing import write_decisions
 from stategate.storage.schema import runs
 
+Agents = Mapping[str, Rules]
 
-def close(connection: Connection, name: str, by: str, note: str, now: datetime) -> None:
-    """`name` is a run's id or a workflow's. Call in a write transaction."""
-    if not any(map(str.isalnum, by)) or len(by) > 200 or len(note) > 4000:
+
+def close(
+    connection: Connection, agents: Agents, name: str, who: Person, note: str, now: datetime
+) -> None:
+    """Take an incomplete run off the lists. `name` is a run's id or a workflow's."""
+    if not any(map(str.isalnum, who.name)) or len(who.name) > 200 or len(note) > 4000:
         raise InputError("say who closes it, in at most 200 characters, and note at most 4,000")
     newest = journal.find_run(connection, name)
     listed = runs.select().where(runs.c.waits_for == "close").order_by(runs.c.started_at)
@@ -21,8 +30,35 @@ def close(connection: Connection, name: str, by: str, note: str, now: datetime) 
     if (row := connection.execute(named.limit(1).with_for_update()).first()) is None:
         why = "is closed already" if newest.outcome == "incomplete" else "is not incomplete"
         raise InputError(f"{name!r} {why}")
-    *_, last = journal.chain(connection, row.id, row.head)
-    closed = Closed(by=person(by), note=note), max(now, last.at)
-    head = journal.append(connection, row.id, row.id, journal.Head(last.hash, last.seq), [closed])
-    unlisted = {"head": head.hash, "waits_for": None, "waiting_since": None}
-    connection.execute(runs.update().where(runs.c.id == row.id), unlisted)
+    _append(connection, agents, row, who, e.Closed(by=who.name, note=note), now)
+    connection.execute(
+        runs.update().filter_by(id=row.id).values(waits_for=None, waiting_since=None)
+    )
+
+
+def reveal(
+    connection: Connection, agents: Agents, run_id: str, who: Person, note: str, now: datetime
+) -> None:
+    row = connection.execute(runs.select().filter_by(id=run_id).with_for_update()).one()
+    if not (who.reveals and row.outcome):
+        raise InputError(f"{who.name} may not see this run's sensitive values")
+    _append(connection, agents, row, who, e.Acted(did="reveal", by=who.name, note=note), now)
+
+
+def _append(
+    connection: Connection,
+    agents: Agents,
+    row: Row[Any],
+    who: Person,
+    event: e.Event,
+    now: datetime,
+) -> None:
+    if (rules := agents.get(row.agent)) is None:
+        raise InputError(f"this project has no agent {row.agent!r}, which says whose run that is")
+    view = replayed(journal.chain(connection, row.id, row.head))
+    if problem := may_not_act(rules, view.run, who):
+        raise InputError(problem)
+    events = [(event, max(now, view.run.now))]
+    head = journal.append(connection, row.id, row.id, view.head, events)
+    write_decisions(connection, rules, view.run, view.head.seq, events)
+    connection.execute(runs.update().filter_by(id=row.id).values(head=head.hash))

@@ -1,12 +1,17 @@
 """The agents of one worker, with the database, the models and the people that they share."""
 
+import os
+import re
 from collections.abc import Callable, Iterable, Mapping
 from datetime import UTC, datetime
-from urllib.parse import urlsplit
+from functools import cached_property
+from importlib.util import find_spec
+from urllib.parse import quote
 
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import Approvers
 from stategate.agent.faults import metadata_of
+from stategate.agent.sealing import public_key
 from stategate.engine.protocol import Options
 from stategate.engine.timing import Timing
 from stategate.engine.views import Views
@@ -17,6 +22,7 @@ from stategate.graph.rules import Rules
 from stategate.graph.states import Approval, Chat
 from stategate.models import Model
 from stategate.storage import Database
+from stategate.storage.keys import shared_secret
 
 
 class Deployment:
@@ -31,24 +37,36 @@ class Deployment:
         endpoints: Mapping[str, Model] | None = None,
         approvers: Approvers | None = None,
         webhook: str | None = None,
+        inbox: str | None = None,
         timing: Timing | None = None,
         clock: Callable[[], datetime] = lambda: datetime.now(UTC),
     ) -> None:
         self.database, self.webhook, self.clock = database, webhook, clock
+        self.inbox = inbox or os.environ.get("STATEGATE_INBOX_URL")  # for links
         self.timing, self.started_at = timing or Timing.from_env(), clock()
         self.approvers = approvers or Approvers()
         self.views = Views()
         self.agents: dict[str, Agent] = {}
         self._endpoints: dict[str | None, Model] = {None: model} if model else {}
         self._endpoints.update(endpoints or {})
-        if webhook and urlsplit(webhook).scheme not in ("http", "https"):
-            raise SetupError("STATEGATE_WEBHOOK_URL has to begin with http:// or https://")
+        for name, url in (("WEBHOOK", webhook), ("INBOX", self.inbox)):
+            if url and not re.fullmatch(r"https?://[^\s<>|]+", url):
+                raise SetupError(f"STATEGATE_{name}_URL has to begin with http:// or https://")
         for agent in agents:
             if self.agents.setdefault(agent.name, agent) is not agent:
                 raise DefinitionError(f"two agents are named {agent.name!r}: rename one")
         for agent in self.agents.values():
             self._check_setting(agent, rules_of(agent.graph))
         database.move_in(*metadata_of(self.agents.values()))
+        # What people send about sensitive values is sealed, if the extra for that is there.
+        self.seal_secret = database.write(lambda connection: shared_secret(connection, "seal"))
+
+    @cached_property
+    def seal_key(self) -> str | None:
+        return public_key(self.seal_secret) if find_spec("cryptography") else None
+
+    def link_to(self, run: Run) -> str | None:
+        return self.inbox and f"{self.inbox.rstrip('/')}/runs/{quote(run.id)}"
 
     def agent(self, name: str) -> Agent:
         if name not in self.agents:

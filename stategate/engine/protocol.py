@@ -73,6 +73,7 @@ class Options(Record):
     budget: Budget | None = None
     ceiling: Ceiling | None = None
     inherited: tuple[Ceiling, ...] = ()  # the ceilings of the agents above a subagent
+    caller: tuple[str, str] | None = None  # a run and its head, whose call has the unmasked input
     people: bool = True
     patient: bool = False  # it waits out any outage, as the run above it does
 

@@ -1,6 +1,7 @@
 """A run's status and result, as a client reads them. A newer worker's keys are kept."""
 
 from datetime import datetime
+from decimal import Decimal
 from typing import Literal
 
 from pydantic import BaseModel, ConfigDict
@@ -18,6 +19,7 @@ class Report(BaseModel):
 class Pending(Report):
     request: str
     summary: str
+    sentence: str = ""
     reasons: list[str]
     changes: list[Change]
     effects: list[Json]
@@ -34,6 +36,12 @@ class Freeze(Report):
     id: str
     budget: str
     reason: str
+    suggested: Decimal | None = None
+
+
+class Sealing(Report):
+    key: str | None
+    fields: list[str]  # the sensitive ones, of what a person may send
 
 
 class EffectReport(Report):
@@ -79,6 +87,9 @@ class Status(Report):
     freeze: Freeze | None = None
     pending: Pending | None
     stalled: Stalled | None = None
+    link: str | None = None  # to the run's page in the inbox
+    notice_error: str | None = None  # while the webhook has not taken the last notice
+    sealing: Sealing | None = None
     offered: list[str] = []
     effects: list[EffectReport] = []
     denials: list[Denial] = []

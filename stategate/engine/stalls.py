@@ -3,6 +3,7 @@
 import json
 import random
 from contextlib import suppress
+from dataclasses import replace
 from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, select
@@ -16,6 +17,7 @@ from stategate.engine.telemetry import log
 from stategate.errors import InputError, StategateError, TryLater, UnknownAgent
 from stategate.gate import events as e
 from stategate.gate.advance import end
+from stategate.journal.listing import listing
 from stategate.models import ModelError
 from stategate.storage import DatabaseUnavailable
 from stategate.storage.errors import Locked
@@ -115,7 +117,7 @@ async def announce(step: Step, error: Exception) -> Exception:
     run, secrets = step.before.run, step.run.secrets
     if secrets and not isinstance(error, StategateError):
         error = Masked(masked(in_words(error), secrets))
-    elif secrets and isinstance(error, TryLater):
+    elif secrets:
         error.args = (masked(str(error), secrets),)
     error.__dict__["gives_up_at"] = gives_up_at(step)
     stall = stall_of(step.deployment, step.order, error)
@@ -125,7 +127,9 @@ async def announce(step: Step, error: Exception) -> Exception:
         here = (runs.c.id == run.id, runs.c.head == step.before.head.hash, runs.c.outcome.is_(None))
         row = connection.execute(select(runs.c.waits_for).where(*here)).first()
         listed = {"waits_for": STALLED, "waiting_since": datetime.fromisoformat(stall["since"])}
-        listed |= {"expires_at": run.started.deadline}
+        listed |= listing(step.rules, replace(run, request=None)) | {
+            "expires_at": run.started.deadline
+        }
         values = {"status": json.dumps(status)} | ({} if row and row.waits_for else listed)
         connection.execute(runs.update().where(*here), values)
 

@@ -7,17 +7,21 @@ from stategate.engine.views import View
 from stategate.gate.changes import Change
 from stategate.gate.decide import offered
 from stategate.gate.run import Request, Run
+from stategate.gate.veil import veil
 from stategate.gate.wording import denial_in_words
 from stategate.graph.faults import rules_of
+from stategate.graph.markers import sensitive_fields
+from stategate.graph.rules import Rules
 from stategate.jsondata import MAX_CHANGE_SET_BYTES, Json, size_of
 from stategate.prompt.transcript import Transcript
-from stategate.text import clip, masked
+from stategate.text import Mask, clip, masked
 
 SHOWN_DENIALS = 10
 
 
 def status_of(view: View, deployment: Deployment) -> Json:
     run = view.run
+    rules = rules_of(deployment.agent(run.started.agent).graph)
     is_incomplete = run.ended is not None and run.ended.outcome == "incomplete"
     return {
         "agent": run.started.agent,
@@ -27,12 +31,12 @@ def status_of(view: View, deployment: Deployment) -> Json:
         "spent": run.spent.model_dump(mode="json"),
         "limits": run.budget.model_dump(mode="json"),
         "frozen": run.frozen is not None,
-        "freeze": run.frozen and run.frozen.model_dump(exclude={"kind"}),
-        "pending": run.request and _pending(run, run.request),
+        "freeze": run.frozen and run.frozen.model_dump(mode="json", exclude={"kind"}),
+        "pending": run.request and _pending(run, run.request, veil(rules, run)),
         "effects": _effects(run),
         "commits": run.commits,
         "unfinished": _mask(run, run.ended.reason) if run.ended and is_incomplete else None,
-        "offered": _offered(run, deployment),
+        "offered": _offered(run, rules),
         "denials": [
             {"tool": each.tool, "rule": each.rule, "reason": _mask(run, denial_in_words(each))}
             for each in run.denials[-SHOWN_DENIALS:]
@@ -41,12 +45,25 @@ def status_of(view: View, deployment: Deployment) -> Json:
         "reply": _mask(run, clip(run.reply, 16_000)) or None,
         "turns": run.turns,
         "signed": deployment.approvers.signed,
+        **_for_people(run, rules, deployment),
         **_context(view.transcript),
     }
 
 
-def _offered(run: Run, deployment: Deployment) -> list[str]:
-    rules = rules_of(deployment.agent(run.started.agent).graph)
+def _for_people(run: Run, rules: Rules, deployment: Deployment) -> Json:
+    """Keys that most runs never have, and that take no room in their histories."""
+    if not (run.requests or run.freezes or any(x.status == "unknown" for x in run.effects)):
+        return {}
+    models = [*(each.tool for each in rules.infos), *rules.facts.values()]
+    fields = sorted({name for each in models for name in sensitive_fields(each)})
+    return {
+        "link": deployment.link_to(run),
+        "notice_error": run.unnoticed[-1].error if run.unnoticed and not run.ended else None,
+        "sealing": {"key": deployment.seal_key, "fields": fields} if fields else None,
+    }
+
+
+def _offered(run: Run, rules: Rules) -> list[str]:
     is_open = run.state in rules.nodes and not (run.ended or run.frozen or run.sending)
     return [each.name for each in offered(rules, run)] if is_open else []
 
@@ -62,7 +79,7 @@ def _context(transcript: Transcript) -> Json:
 def result_of(run: Run) -> Json:
     if run.ended is None:
         raise ValueError("the run has not ended")
-    changes = _changes(run, run.changes)
+    changes = _changes(_mask(run, run.changes))
     while len(changes) > 1 and size_of(changes) > 2 * MAX_CHANGE_SET_BYTES:
         changes = changes[len(changes) // 2 :]  # the receipts have them all
     output = run.ended.output
@@ -80,10 +97,11 @@ def result_of(run: Run) -> Json:
     }
 
 
-def _pending(run: Run, request: Request) -> Json:
+def _pending(run: Run, request: Request, mask: Mask) -> Json:
     asked = request.asked
     content = {
         "summary": asked.summary,
+        "sentence": asked.headline,
         "reasons": list(asked.reasons),
         "effects": [
             {name: each[name] for name in ("tool", "arguments")} for each in request.effects
@@ -93,8 +111,8 @@ def _pending(run: Run, request: Request) -> Json:
     }
     return {
         "request": asked.id,
-        **_mask(run, content),
-        "changes": _changes(run, request.changes),
+        **mask(content),
+        "changes": _changes(mask(request.changes)),
         "expires_at": asked.expires_at.isoformat(),
         "needs": asked.approvers,
         "approved_by": list(request.approvers),
@@ -105,8 +123,8 @@ def _pending(run: Run, request: Request) -> Json:
     }
 
 
-def _changes(run: Run, changes: tuple[Change, ...]) -> list[Json]:
-    return [each.model_dump(mode="json", exclude_defaults=True) for each in _mask(run, changes)]
+def _changes(changes: tuple[Change, ...]) -> list[Json]:
+    return [each.model_dump(mode="json", exclude_defaults=True) for each in changes]
 
 
 def _effects(run: Run) -> list[Json]:

@@ -103,7 +103,7 @@ def _progress(step: Step, done: Done) -> Progress:
 
 async def _open(deployment: Deployment, order: Order) -> tuple[Step, Done | None]:
     if order["do"] == "start":
-        step = start.first_step(deployment, order)
+        step = await in_thread(start.first_step, deployment, order)
         return step, await in_thread(start.begin, step)
     cached = deployment.views.take(order["run"], order["head"])
     if cached and not cached.trails:

@@ -17,6 +17,7 @@ from stategate.engine.telemetry import log_events
 from stategate.engine.views import View, replayed
 from stategate.gate import events as e
 from stategate.gate.needs import Finish, Need, Wait
+from stategate.journal.listing import listing, write_decisions
 from stategate.jsondata import Json
 from stategate.storage import UtcTime, insert_ignoring
 from stategate.storage.lent import Lent
@@ -88,6 +89,7 @@ def _write(connection: Connection, step: Step, need: Need) -> Done:
             _insert_run(connection, step, head)
         _update_run(connection, step, head, need, status)
         _mention(connection, step)
+        write_decisions(connection, step.rules, step.before.run, step.before.head.seq, step.events)
     view = View(run, step.view.transcript, head, status)
     return Done(view, need, tuple(event for event, _ in step.events))
 
@@ -108,7 +110,7 @@ def _update_run(
     run = step.run
     wait = need if isinstance(need, Wait) and need.signal != "say" else None
     waits = "close" if run.ended and run.ended.outcome == "incomplete" else wait and wait.signal
-    row = {
+    row: Json = {
         "run": run.id,
         "head": head.hash,
         "state": run.state,
@@ -119,7 +121,8 @@ def _update_run(
         "expires_at": wait.until if wait else None,
     }
     if waits:
-        connection.execute(_KEEP_WAITING, row | {"waits": waits, "since": run.now})
+        row |= listing(step.rules, run) | {"waits": waits, "since": run.now}
+        connection.execute(_KEEP_WAITING, row)
     else:
         connection.execute(_UPDATE, row | {"waiting_since": None})
 

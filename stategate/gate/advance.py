@@ -1,6 +1,7 @@
 """What happens next in a run: an event, or something that is needed from outside."""
 
 from datetime import datetime
+from decimal import Decimal
 
 from stategate.gate import events as e
 from stategate.gate import needs
@@ -17,6 +18,7 @@ from stategate.jsondata import Json, digest
 from stategate.text import clip
 
 MAX_DRIFTS = 20
+_MORE_HOPS = 8
 
 
 def advance(rules: Rules, run: Run) -> e.Event | needs.Need:
@@ -76,10 +78,15 @@ def end(
     return e.Ended(outcome=outcome, reason=reason, rule=rule, output=output)
 
 
-def freeze(run: Run, budget: str, reason: str) -> e.Frozen | e.Ended:
+def freeze(
+    run: Run, budget: str, reason: str, suggested: Decimal | int | None
+) -> e.Frozen | e.Ended:
     if not run.started.people:
         return end(run, "rejected", reason, f"budget:{budget}")
-    return e.Frozen(id=digest([run.id, "frozen", run.freezes])[:12], budget=budget, reason=reason)
+    name = digest([run.id, "frozen", run.freezes])[:12]
+    return e.Frozen(
+        id=name, budget=budget, reason=reason, suggested=Decimal(suggested) if suggested else None
+    )
 
 
 def escalate(rules: Rules, run: Run, rule: str, reason: str) -> e.Doubted | e.Ended:
@@ -139,12 +146,14 @@ def _affordable(run: Run, decision: Decision) -> e.Event | needs.Need:
         if run.spent.hops + decision.hops > run.budget.hops:
             return _out_of_hops(run)
         if reason := over_value(run, decision):
-            return freeze(run, "value", reason)
+            return freeze(
+                run, "value", reason, run.value + decision.value - (run.budget.value or 0)
+            )
     return decision
 
 
 def _out_of_hops(run: Run) -> e.Event | needs.Need:
-    return freeze(run, "hops", f"all {run.budget.hops} hops are spent, in {run.state}")
+    return freeze(run, "hops", f"all {run.budget.hops} hops are spent, in {run.state}", _MORE_HOPS)
 
 
 def _next_call(rules: Rules, node: Node, run: Run) -> e.Event | needs.Need:

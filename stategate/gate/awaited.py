@@ -20,4 +20,8 @@ def awaited(status: Json) -> Awaited | None:
     if freeze := status["freeze"]:
         return Awaited("resume", freeze["id"], freeze["reason"])
     pending = status["pending"]
-    return Awaited("approve", pending["request"], pending["summary"]) if pending else None
+    return (
+        Awaited("approve", pending["request"], pending.get("sentence") or pending["summary"])
+        if pending
+        else None
+    )

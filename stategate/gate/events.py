@@ -233,6 +233,7 @@ class Frozen(Record):
     id: str
     budget: str
     reason: str
+    suggested: Decimal | None = None  # to add to that budget
 
 
 class Doubted(Record):
@@ -257,6 +258,12 @@ class Requested(Record):
     remind_at: datetime | None = None
     confirmation: bool = False
     effects: tuple[Json, ...] | None = None  # as they are shown, if a generated key is in them
+    sentence: str | None = None
+    done_as: str | None = None
+
+    @property
+    def headline(self) -> str:
+        return self.sentence or self.summary
 
 
 class Answered(Record):
@@ -290,6 +297,17 @@ class Resumed(Record):
     verified: bool = False
 
 
+class Acted(Record):
+    """A person has stopped a frozen run, or has been shown its sensitive values."""
+
+    kind: Literal["acted"] = "acted"
+    did: Literal["stop", "reveal"]
+    by: str
+    note: str = ""
+    signature: str | None = None
+    verified: bool = False
+
+
 class Ignored(Record):
     kind: Literal["ignored"] = "ignored"
     signal: str
@@ -301,6 +319,7 @@ class Noticed(Record):
     kind: Literal["noticed"] = "noticed"
     key: str
     error: str = ""
+    retry_at: datetime | None = None  # if it failed
 
 
 class Drifted(Record):
@@ -441,6 +460,7 @@ Event = (
     | Answered
     | Settled
     | Resumed
+    | Acted
     | Ignored
     | Noticed
     | Drifted

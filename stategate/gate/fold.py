@@ -48,7 +48,9 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
     run = copy(before)
     run.now = at or run.now
     if isinstance(event, e.Marked) and event.secrets:
-        run.secrets = tuple(dict.fromkeys(run.secrets + event.secrets))[-KEPT_CHANGES:]
+        known, run.secrets = len(run.secrets), tuple(dict.fromkeys(run.secrets + event.secrets))
+        if isinstance(event, e.Allowed | e.Denied):
+            run.chosen_secrets = run.chosen_secrets.union(run.secrets[known:])
     match event:
         case e.Proposed():
             run.turn, run.queue, run.turns = event, event.calls, run.turns + 1
@@ -93,13 +95,15 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
             run.approved = None
         case e.Requested():
             run.request, run.requests = Request(event, run.staged), run.requests + 1
-            run.approved, run.drift = None, ""
+            run.approved, run.drift, run.last_asked = None, "", event
         case e.Answered():
             _answered(run, event)
         case e.Settled():
             _settled(run, event)
+        case e.Noticed(retry_at=None):
+            run.noticed, run.unnoticed = (*run.noticed, event.key)[-KEPT:], ()
         case e.Noticed():
-            run.noticed = (*run.noticed, event.key)[-KEPT:]
+            run.unnoticed = (*run.unnoticed, event)[-KEPT:]
         case e.Drifted(restaged=True):
             run.drifts, run.drift = run.drifts + 1, event.reason
             run.approved = run.moving = run.settled = None
@@ -244,7 +248,7 @@ def _person_spoke(run: Run) -> None:
 
 
 def _waited(run: Run) -> None:
-    run.waits, run.readings, run.read_at = run.waits + 1, (), None
+    run.waits, run.readings, run.read_at, run.unnoticed = run.waits + 1, (), None, ()
 
 
 def _answered(run: Run, event: e.Answered) -> None:

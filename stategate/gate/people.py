@@ -1,18 +1,19 @@
 """Requests to people, and what their answers do to a run."""
 
-from collections.abc import Set
-from dataclasses import dataclass
-
 from pydantic import ValidationError
 
 from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate import signals as s
+from stategate.gate.advance import end
+from stategate.gate.audience import Person, may_not_act, may_not_answer, may_read, requester_of
 from stategate.gate.budgets import Budget
 from stategate.gate.changes import GENERATED
 from stategate.gate.edits import place_to_edit
 from stategate.gate.effects import effect_with, result_fields
 from stategate.gate.run import Run
+from stategate.gate.sentence import done_as, sentence
+from stategate.gate.veil import veil
 from stategate.gate.way import shown_calls
 from stategate.gate.wording import call_in_words, check_in_words
 from stategate.graph.rules import Rules
@@ -21,26 +22,21 @@ from stategate.jsondata import Json, describe, digest, validate
 from stategate.text import clip
 
 
-@dataclass(frozen=True)
-class Sender:
-    """What the deployment knows of whoever a signal names."""
-
-    roles: Set[str] = frozenset()
-    verified: bool = False
-
-
 def request(rules: Rules, run: Run) -> e.Requested:
     """The request for what is staged now. Its id is good for this content, this once."""
     state = rules.nodes[run.state].state
     if not isinstance(state, Approval):
         raise TypeError(f"{run.state} is not an Approval")
     calls = shown_calls(rules, run.staged) or ([run.last] if run.last else [])
-    summary = "; ".join(call_in_words(each.tool, each.arguments) for each in calls if each.tool)
+    mask = veil(rules, run)
+    summary = "; ".join(call_in_words(x.tool, mask(x.arguments)) for x in calls if x.tool)
     again = run.drift and f"asked again, since {run.drift}"
     return e.Requested(
         id=digest([run.id, run.requests + 1, run.digest])[:12],
         digest=run.digest,
         summary=clip(summary or run.state, 1000),
+        sentence=sentence(rules, run, mask),
+        done_as=done_as(rules, run),
         effects=tuple(
             {"tool": c.tool, "arguments": c.arguments} for c in calls if c.tool_kind == "effect"
         )
@@ -69,7 +65,7 @@ def _reasons(state: Approval, run: Run) -> tuple[str, ...]:
     return (f"{run.last.event if run.last else run.state} always needs a person",)
 
 
-def hear(rules: Rules, run: Run, signal: s.Signal, sender: Sender) -> list[e.Event]:
+def hear(rules: Rules, run: Run, signal: s.Signal, sender: Person) -> list[e.Event]:
     """The events that a signal causes, or an `InputError` that says why it is refused.
 
     An edit only opens here. It stands if the decisions and the staging that follow succeed.
@@ -79,13 +75,24 @@ def hear(rules: Rules, run: Run, signal: s.Signal, sender: Sender) -> list[e.Eve
     if isinstance(signal, s.Say):
         return _say(rules, run, signal)
     proof = {"by": signal.by, "signature": signal.signature, "verified": sender.verified}
+    if isinstance(signal, s.Reveal):
+        if not (sender.reveals and may_read(rules, run, sender)):
+            raise InputError(f"{signal.by} may not see this run's sensitive values")
+        return [e.Acted.model_validate({**proof, "did": "reveal", "note": signal.note})]
+    if not isinstance(signal, s.Verdict) and (problem := may_not_act(rules, run, sender)):
+        raise InputError(problem)
+    if isinstance(signal, s.Stop):
+        _frozen(run, signal.freeze)
+        reason = f"stopped by {signal.by}" + (f": {signal.note}" if signal.note else "")
+        stopped = e.Acted.model_validate({**proof, "did": "stop", "note": signal.note})
+        return [stopped, end(run, "rejected", reason, "stop")]
     if isinstance(signal, s.Resume):
         return [e.Resumed.model_validate({**proof, "limits": _raised(run, signal)})]
     if isinstance(signal, s.Reconcile):
         if not any(each.key == signal.effect and each.status == "unknown" for each in run.effects):
             raise InputError(f"no effect {signal.effect!r} has an unknown outcome")
         return [e.Delivered.model_validate(proof | _reconciled(rules, run, signal))]
-    asked = _addressed(run, signal, sender)
+    asked = _addressed(rules, run, signal, sender)
     answered = e.Answered.model_validate(
         {**proof, "verdict": signal.name, "request": asked.id, "note": signal.note}
     )
@@ -119,7 +126,7 @@ def _sent_back(rules: Rules, run: Run, asked: e.Requested, reason: str) -> e.Set
     return e.Settled(request=asked.id, event="revise", reason=reason)
 
 
-def _addressed(run: Run, signal: s.Verdict, sender: Sender) -> e.Requested:
+def _addressed(rules: Rules, run: Run, signal: s.Verdict, sender: Person) -> e.Requested:
     if run.request is None:
         raise InputError("no request is waiting")
     asked = run.request.asked
@@ -129,29 +136,14 @@ def _addressed(run: Run, signal: s.Verdict, sender: Sender) -> e.Requested:
         raise InputError(f"request {signal.request!r} is not the one waiting, which is {asked.id}")
     if run.now >= asked.expires_at:
         raise InputError(f"request {asked.id} has expired")
-    if problem := may_not_answer(run, signal.by, sender.roles):
+    if problem := may_not_answer(rules, run, sender):
         raise InputError(problem)
     if isinstance(signal, s.Approve):
         if signal.by in run.request.approvers:
             raise InputError(f"{signal.by} has approved this request already")
-        requester = run.started.requester
-        if requester and not asked.confirmation and signal.by == s.person(requester):
+        if not asked.confirmation and signal.by == requester_of(run):
             raise InputError(f"{signal.by} made this request and cannot approve it")
     return asked
-
-
-def may_not_answer(run: Run, name: str, roles: Set[str]) -> str | None:
-    """Why the waiting request is not this person's to answer."""
-    if run.request is None:
-        return None
-    asked, owner = run.request.asked, run.started.owner
-    if asked.confirmation and owner and name != s.person(owner):
-        return "only the run's own user can answer this request"
-    is_escalated = asked.escalate_at is not None and run.now >= asked.escalate_at
-    needed = asked.roles + (asked.escalate_to if is_escalated else ())
-    if needed and roles.isdisjoint(needed):
-        return f"{name} lacks the role {' or '.join(needed)}"
-    return None
 
 
 def _reconciled(rules: Rules, run: Run, signal: s.Reconcile) -> Json:
@@ -170,12 +162,16 @@ def _reconciled(rules: Rules, run: Run, signal: s.Reconcile) -> Json:
     return fields | {"status": "delivered"} | result_fields(tool, fact)
 
 
-def _raised(run: Run, signal: s.Resume) -> Budget:
+def _frozen(run: Run, freeze: str | None) -> e.Frozen:
     if run.frozen is None:
         raise InputError("the run is not frozen")
-    if signal.freeze not in (None, run.frozen.id):
-        raise InputError(f"freeze {signal.freeze!r} is not the one waiting: {run.frozen.id} is")
-    budget = run.frozen.budget
+    if freeze not in (None, run.frozen.id):
+        raise InputError(f"freeze {freeze!r} is not the one waiting: {run.frozen.id} is")
+    return run.frozen
+
+
+def _raised(run: Run, signal: s.Resume) -> Budget:
+    budget = _frozen(run, signal.freeze).budget
     limits = run.budget.model_dump()
     if budget in limits and not getattr(signal, budget):
         raise InputError(f'the run is out of {budget}; say how much to add, as "{budget}": ...')

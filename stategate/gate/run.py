@@ -14,6 +14,7 @@ from stategate.gate.events import (
     Ended,
     Frozen,
     Looked,
+    Noticed,
     Proposal,
     Proposed,
     Reading,
@@ -122,7 +123,7 @@ class Request:
 
 @dataclass
 class Run:
-    """Never changed in place: `fold.after` returns a copy. All its parts are bounded."""
+    """Never changed in place: `fold.after` returns a copy. All but its secrets is bounded."""
 
     started: Started
     now: datetime
@@ -134,6 +135,7 @@ class Run:
     path: tuple[str, ...] = ()
     words: tuple[str, ...] = ()  # what the user said
     secrets: tuple[str, ...] = ()
+    chosen_secrets: frozenset[str] = frozenset()  # those that first came in a call's arguments
     deployed: datetime | None = None  # when the worker that brought its graph was started
 
     # The turn at hand.
@@ -170,6 +172,7 @@ class Run:
     # People.
     request: Request | None = None
     requests: int = 0
+    last_asked: Requested | None = None
     approved: Request | None = None
     settled: Settled | None = None  # until the model has its next turn
     frozen: Frozen | None = None
@@ -177,6 +180,7 @@ class Run:
     listening_until: datetime | None = None
     reply: str = ""  # the model's last answer in words
     noticed: tuple[str, ...] = ()
+    unnoticed: tuple[Noticed, ...] = ()  # the failed attempts of this wait
     waits: int = 0  # how often it has waited for a person
 
     # What is done.

@@ -2,7 +2,7 @@
 
 import unicodedata
 from decimal import Decimal
-from typing import Annotated, ClassVar, Self
+from typing import Annotated, ClassVar, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
@@ -42,6 +42,7 @@ class Signed(Record):
     name: ClassVar[str]
     by: Annotated[str, Field(max_length=200), AfterValidator(_named)]
     signature: str | None = Field(default=None, max_length=200)
+    sealed: str | None = None  # the whole signal, which only the workers can read
 
 
 class Verdict(Signed):
@@ -65,7 +66,7 @@ class Revise(Verdict):
 
     @model_validator(mode="after")
     def _says_something(self) -> Self:
-        if not self.note.strip() and not self.arguments:
+        if not (self.note.strip() or self.arguments or self.sealed):
             raise ValueError("give a note for the model, or the arguments to change")
         return self
 
@@ -83,6 +84,17 @@ class Resume(Signed):
     freeze: str | None = Field(default=None, max_length=64)
 
 
+class Stop(Signed):
+    name = "stop"
+    note: Note = ""
+    freeze: str | None = Field(default=None, max_length=64)
+
+
+class Reveal(Signed):
+    name = "reveal"
+    note: Note = ""
+
+
 class Reconcile(Signed):
     name = "reconcile"
     effect: str = Field(max_length=200)
@@ -95,10 +107,8 @@ class Say(Record):
     text: str = Field(pattern=r"\S")
 
 
-Signal = Approve | Reject | Revise | Resume | Reconcile | Say
-SIGNALS: dict[str, type[Signal]] = {
-    kind.name: kind for kind in (Approve, Reject, Revise, Resume, Reconcile, Say)
-}
+Signal = Approve | Reject | Revise | Resume | Stop | Reconcile | Reveal | Say
+SIGNALS: dict[str, type[Signal]] = {kind.name: kind for kind in get_args(Signal)}
 
 
 def read_signal(name: str, payload: str | bytes) -> Signal:

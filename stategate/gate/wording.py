@@ -36,6 +36,21 @@ def check_in_words(check: Check) -> str:
     return clip(f"{check.rule} {'holds' if holds else 'does not hold'} for {values}", 400)
 
 
+def check_plainly(check: Check) -> str:
+    """For somebody who does not know the code: its author's words, and the values if they tell."""
+    detail = check_in_words(check).removeprefix(check.rule)
+    compared = detail.removeprefix(": ") if detail.startswith(": ") else ""
+    name = check.rule.replace("_", " ")
+    rule = f"the rule “{name}” {'holds' if check.passed != bool(check.negated) else 'is not met'}"
+    says = "" if check.negated else check.says.removesuffix(".")
+    return ": ".join(filter(None, (says, compared))) or rule
+
+
+def denial_plainly(denial: Denied) -> str:
+    failed = denial.checks[-1] if denial.checks and not denial.checks[-1].passed else None
+    return f"{check_plainly(failed)} ({denial.rule})" if failed else denial.reason
+
+
 def denial_in_words(denial: Denied) -> str:
     failed = denial.checks[-1] if denial.checks and not denial.checks[-1].passed else None
     reason = check_in_words(failed) if failed else denial.reason

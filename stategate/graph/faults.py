@@ -20,6 +20,7 @@ from stategate.graph.markers import (
     models_in,
 )
 from stategate.graph.rules import ANSWERS, ESCALATE, FAIL, Edge, Node, Rules, fact_of, is_between
+from stategate.graph.sentences import sentence_faults
 from stategate.graph.states import Approval, Chat, Commit
 from stategate.graph.tools import Fact, ToolInfo, info_of, is_staged_tool, is_tool
 
@@ -192,6 +193,7 @@ def _call(rules: Rules, node: Node, edge: Edge, tool: ToolInfo) -> Iterator[str]
 def _tool(rules: Rules, tool: ToolInfo) -> Iterator[str]:
     if not re.fullmatch(r"[A-Za-z0-9_-]{1,64}", tool.name):
         yield "needs a name of at most 64 ASCII letters, digits and underscores"
+    yield from sentence_faults(tool, rules.facts)
     if tool.kind == "read" and tool.result is None:
         yield "does not say what it returns: subclass Read[SomeFact]"
     if tool.result and not issubclass(tool.result, Fact):

@@ -153,6 +153,18 @@ def models_in(model: type[BaseModel]) -> tuple[type[BaseModel], ...]:
     return tuple(found)
 
 
+@cache
+def sensitive_fields(model: type[BaseModel]) -> tuple[str, ...]:
+    """Those that are `Sensitive`, or hold something that is."""
+    secret = {each for each in models_in(model)[1:] if fields_marked(each, Sensitive)}
+    holders = [each for each in models_in(model)[1:] if secret.intersection(models_in(each))]
+    return tuple(
+        name
+        for name, markers in markers_of(model).items()
+        if Sensitive in markers or any(each in markers for each in holders)
+    )
+
+
 def leaves(
     value: object, path: str = "", markers: tuple[Any, ...] = (), *, keys: bool = False
 ) -> Iterator[tuple[str, object, tuple[Any, ...]]]:

@@ -46,6 +46,8 @@ class Tool(Fact):
     __tool_name__: ClassVar[str | None] = None  # for a name that no class could have
     untrusted: ClassVar[bool] = False  # nothing in its result satisfies an origin rule
     hidden: ClassVar[bool] = False  # guards and code get its result, and the model does not
+    reads_as: ClassVar[str | None] = None  # for people, as "Refund {amount} to {Order.customer}"
+    done_as: ClassVar[str | None] = None  # what it is once it has happened, as "paid"
 
 
 class Read(Tool, Generic[R]):

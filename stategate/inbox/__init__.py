@@ -1,5 +1,6 @@
 """The approval page. This module loads without the `inbox` extra, so that it can ask for it."""
 
+import asyncio
 import secrets
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
@@ -28,7 +29,11 @@ async def serve_inbox(
     from stategate.inbox.server import listening
 
     async with listening(build_app(desk, access), host, port) as url:
-        yield url
+        catching_up = asyncio.create_task(desk.catch_up())
+        try:
+            yield url
+        finally:
+            catching_up.cancel()
 
 
 @asynccontextmanager

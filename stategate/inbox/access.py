@@ -1,11 +1,7 @@
 """Who is at the page: by a personal token, a sign-in link, or the word of a trusted proxy."""
 
 import hashlib
-import hmac
-import secrets
-import time
-from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from collections.abc import Mapping, Sequence
 from ipaddress import ip_address, ip_network
 from urllib.parse import urlsplit
 
@@ -14,16 +10,6 @@ from stategate.errors import SetupError
 from stategate.gate.signals import person
 
 LOOPBACK_NAMES = frozenset({"127.0.0.1", "localhost", "::1"})
-SESSION_SECONDS = 12 * 3600
-MAX_SESSIONS = 20  # of one person; a further one ends the oldest
-
-
-@dataclass(frozen=True)
-class Visitor:
-    name: str
-    roles: frozenset[str]
-    csrf: str  # every form of theirs has to carry it
-    has_session: bool  # a proxy's visitor has none, and signs out at the proxy
 
 
 class Access:
@@ -40,14 +26,11 @@ class Access:
         links: Mapping[str, str] | None = None,
         header: str | None = None,
         proxies: Sequence[str] = (),
-        clock: Callable[[], float] = time.time,
     ) -> None:
-        self.header, self._clock = header, clock
-        self._people = {name: each for name, each in approvers.people.items() if name != FOR_USERS}
+        self.header = header
+        self._people = approvers.people.keys() - {FOR_USERS}
         self._tokens = _owners_of_tokens(approvers)
-        self._links = {_sha256(token): person(name) for token, name in (links or {}).items()}
-        self._sessions: dict[str, tuple[str, float]] = {}  # the person and the end, by hash
-        self._secret = secrets.token_bytes(32)
+        self._links = {sha256(token): person(name) for token, name in (links or {}).items()}
         if bool(header) != bool(proxies):
             raise SetupError("give --identity-header and --trust-proxy together")
         if not (self._tokens or self._links or (header and self._people)):
@@ -69,39 +52,25 @@ class Access:
             return False
         return name in LOOPBACK_NAMES or name == urlsplit(self.origin or "//localhost").hostname
 
-    def sign_in(self, token: str, *, by_link: bool) -> str | None:
-        """A new session's id. A personal token is not taken from a link, since URLs are logged."""
-        name = (self._links if by_link else self._tokens).get(_sha256(token.strip()))
-        if name is None:
-            return None
-        own = [key for key, (owner, _) in self._sessions.items() if owner == name]
-        if len(own) >= MAX_SESSIONS:
-            del self._sessions[own[0]]
-        session = secrets.token_urlsafe(32)
-        self._sessions[_sha256(session)] = (name, self._clock() + SESSION_SECONDS)
-        return session
+    def by_token(self, token: str, *, is_link: bool) -> tuple[str, str] | None:
+        """A name, and the token's hash. URLs are logged, so no link may hold a personal one."""
+        hashed = sha256(token.strip())
+        name = (self._links if is_link else self._tokens).get(hashed)
+        return (name, hashed) if name else None
 
-    def sign_out(self, session: str) -> None:
-        self._sessions.pop(_sha256(session), None)
+    def tokens_of(self, name: str) -> list[str]:
+        """The hashes of those that are still good."""
+        return [hashed for hashed, owner in (self._tokens | self._links).items() if owner == name]
 
-    def by_session(self, session: str) -> Visitor | None:
-        name, until = self._sessions.get(_sha256(session), ("", 0))
-        return self._visitor(name, session) if self._clock() < until else None
-
-    def by_proxy(self, peer: str, names: Sequence[str]) -> Visitor | None:
+    def by_proxy(self, peer: str, names: Sequence[str]) -> str | None:
         """Two names mean that the proxy passed the client's own header on."""
         try:
             is_trusted = any(ip_address(peer) in network for network in self._proxies)
         except ValueError:
             return None
         if is_trusted and len(names) == 1 and (name := person(names[0])) in self._people:
-            return self._visitor(name, "")
+            return name
         return None
-
-    def _visitor(self, name: str, session: str) -> Visitor:
-        csrf = hmac.new(self._secret, f"{session}\n{name}".encode(), "sha256").hexdigest()
-        known = self._people.get(name)
-        return Visitor(name, known.roles if known else frozenset(), csrf, bool(session))
 
 
 def _owners_of_tokens(approvers: Approvers) -> dict[str, str]:
@@ -111,7 +80,7 @@ def _owners_of_tokens(approvers: Approvers) -> dict[str, str]:
             owner = owners.setdefault(each.token_sha256.lower(), name)
             if owner != name:
                 raise SetupError(f"{owner} and {name} have the same token: give each their own")
-    owners.pop(_sha256(""), None)  # as from hashing an unset variable
+    owners.pop(sha256(""), None)  # as from hashing an unset variable
     return owners
 
 
@@ -126,5 +95,5 @@ def _origin(url: str) -> str:
     raise SetupError(f"--url is a scheme and a host, as https://inbox.example.com, not {url!r}")
 
 
-def _sha256(text: str) -> str:
+def sha256(text: str) -> str:
     return hashlib.sha256(text.encode(errors="replace")).hexdigest()

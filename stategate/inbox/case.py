@@ -1,30 +1,52 @@
 """One run as its page shows it, read from the journal at one head. Sensitive values are masked."""
 
 import json
-from collections.abc import Mapping, Set
+import re
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
+from itertools import takewhile
 from typing import Any
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, Row
 
 from stategate import journal
 from stategate.audit.explanation import explain, run_named
 from stategate.diagrams import picture_of, to_svg
 from stategate.engine.views import replayed
 from stategate.gate import events as e
-from stategate.gate.changes import Change
+from stategate.gate.audience import Person, may_not_act, may_not_answer, may_read, roles_of
+from stategate.gate.budgets import Budget
+from stategate.gate.changes import Change, paths_in
 from stategate.gate.edits import editable
 from stategate.gate.origins import MODEL
-from stategate.gate.people import may_not_answer
 from stategate.gate.run import Outgoing, Run
-from stategate.gate.signals import person
+from stategate.gate.sentence import sentence
+from stategate.gate.veil import veil
 from stategate.gate.way import shown_calls
+from stategate.gate.wording import check_in_words, check_plainly
 from stategate.graph.rules import Rules
-from stategate.inbox.forms import Field
+from stategate.graph.sentences import is_left_out
+from stategate.inbox import lists
+from stategate.inbox.forms import Field, Form, typed_edits
+from stategate.journal.listing import deed_of, headline
 from stategate.jsondata import Json
-from stategate.text import masked
+from stategate.text import Mask
+
+_CODE = re.compile(r"([\w.@+:-]*\w)?", re.ASCII)  # as an id, a status or a date is
+_MOST_TEXTS, _MOST_THINGS = 4, 100
+
+
+@dataclass(frozen=True)
+class Answer:
+    by: str
+    did: str
+    subject: str
+    note: str
+    at: datetime
+    edited: dict[str, tuple[Any, Any]]
+    added: str  # to the budget that it had run out of
 
 
 @dataclass(frozen=True)
@@ -32,24 +54,117 @@ class Case:
     workflow_id: str
     waits_for: str | None  # approve, resume, reconcile or close
     run: Run
-    events: list[e.Event]
+    entries: list[tuple[e.Event, datetime]]
     rules: Rules | None  # None if the project no longer has the agent
     why: tuple[str, ...]
-    stall: str | None  # its cause
+    status: Json  # as its row has it
+    related: Sequence[Row[Any]]  # decisions about the same things
+    is_revealed: bool
 
-    def mask(self, value: Any) -> Any:
-        return masked(value, self.run.secrets)
+    @cached_property
+    def mask(self) -> Mask:
+        return Mask(()) if self.is_revealed else veil(self.rules, self.run)
 
-    def may_not_answer(self, name: str, roles: Set[str]) -> str | None:
+    @property
+    def stall(self) -> str | None:
+        return (self.status.get("stalled") or {}).get("cause")
+
+    @property
+    def headline(self) -> str:
+        if self.is_revealed and self.rules and self.waits_for == "approve":
+            return sentence(self.rules, self.run, self.mask)
+        return headline(self.run)
+
+    @property
+    def reasons(self) -> list[str]:
+        """Why it needs a person, without the names that the code has for things."""
+        run = self.run
+        last = run.last.checks[-1] if run.last and run.last.checks else None
+        plainly = {check_in_words(last): check_plainly(last)} if last else {}
+        reasons = run.request.asked.reasons if run.request else ()
+        always = "this kind of request always needs a person"
+        return [
+            plainly.get(x, always if x.endswith(" always needs a person") else x) for x in reasons
+        ]
+
+    def may_not_answer(self, who: Person) -> str | None:
+        if self.rules is None:
+            return None  # the run itself will say
         if self.waits_for != "approve":
-            return None
-        return may_not_answer(replace(self.run, now=datetime.now(UTC)), name, roles)
+            return may_not_act(self.rules, self.run, who)
+        return may_not_answer(self.rules, replace(self.run, now=datetime.now(UTC)), who)
 
-    def is_own_request(self, name: str) -> bool:
-        """Its requester may withdraw or change a request, but not approve it."""
-        requester, request = self.run.started.requester, self.run.request
-        is_review = request is not None and not request.asked.confirmation
-        return is_review and bool(requester) and person(str(requester)) == name
+    def has_taken(self, who: Person, form: Form) -> bool:
+        """Whether this very answer of theirs is in the journal already."""
+        did = {"send_back": "revise"}.get(form.get("do", ""), form.get("do"))
+        same = (who.name, did, form.get("subject"), form.get("note", "").strip())
+        taken = [(x.by, x.did, x.subject, x.note) for x in self.answers]
+        if did == "edit":
+            saved = (x.edited for x in self.answers if (x.by, x.did, x.subject) == same[:3])
+            typed = {each.name: each.typed for each in typed_edits(form)}
+            return any({name: str(new) for name, (_, new) in x.items()} == typed for x in saved)
+        if did == "resume":
+            amounts = {form.get(name, "").strip() for name in Budget.model_fields}
+            return any(
+                (x.by, x.did, x.subject) == same[:3] and x.added in amounts for x in self.answers
+            )
+        return did != "reveal" and same in taken and not typed_edits(form)
+
+    @cached_property
+    def answers(self) -> list[Answer]:
+        """All that people have done in this run, oldest first."""
+        found: list[Answer] = []
+        subject, budget = "", self.run.started.limits
+        for event, at in self.entries:
+            if isinstance(event, e.Frozen | e.Ended):
+                subject = event.id if isinstance(event, e.Frozen) else self.run.id
+            if did := deed_of(event):
+                about = getattr(event, "request", None) or getattr(event, "effect", subject)
+                by, note = getattr(event, "by", ""), getattr(event, "note", "")
+                was, budget = budget, getattr(event, "limits", budget)
+                more = (
+                    new - old for (_, old), (_, new) in zip(was, budget, strict=True) if new != old
+                )
+                found.append(Answer(by, did, about, note, at, {}, str(next(more, ""))))
+            elif isinstance(event, e.Allowed) and event.by == "person" and not found[-1].edited:
+                found[-1].edited.update(self._edited_by(event))
+        return found
+
+    def _edited_by(self, call: e.Allowed) -> dict[str, tuple[Any, Any]]:
+        """Each argument that this edit has changed, with its old value and its new."""
+        earlier = takewhile(lambda each: each is not call, self.events)
+        calls = [
+            x for x in earlier if isinstance(x, e.Allowed) and x.tool and x.state == call.state
+        ]
+        alike = [x for x in calls if x.arguments.keys() == call.arguments.keys()] or [call]
+        was, now = alike[-1].arguments, call.arguments
+        return {name: (was[name], now[name]) for name in now if was[name] != now[name]}
+
+    @cached_property
+    def events(self) -> list[e.Event]:
+        return [event for event, _ in self.entries]
+
+    @property
+    def said(self) -> list[str]:
+        """What people outside have written: their words, and the free text of what was read."""
+        texts = (
+            value
+            for _, fact in self.facts
+            for _, value in paths_in(fact)
+            if isinstance(value, str) and not (_CODE.fullmatch(value) or value in self.headline)
+        )
+        return list(dict.fromkeys([*self.run.words[-3:], *texts]))[:_MOST_TEXTS]
+
+    @property
+    def prose(self) -> list[tuple[str, Any]]:
+        """What the model chose, and the sentence leaves out."""
+        tools = self.rules.tools if self.rules else {}
+        return [
+            (name, value)
+            for call in self.calls
+            for name, value in call.arguments.items()
+            if call.tool not in tools or is_left_out(tools[str(call.tool)], name)
+        ]
 
     @property
     def subject(self) -> str | None:
@@ -87,7 +202,7 @@ class Case:
         for place in editable(rules, self.run) if rules else ():
             call = self.run.way[place].call
             free = rules.tools[str(call.tool)].free if rules else ()
-            fields = [Field.of(k, self.mask(v)) for k, v in call.arguments.items() if k in free]
+            fields = [Field.of(k, self.mask(v, k)) for k, v in call.arguments.items() if k in free]
             found.append((str(call.tool), fields))
         return found
 
@@ -130,12 +245,6 @@ class Case:
         ]
 
     @property
-    def last_answer(self) -> e.Event | None:
-        """The latest thing that a person did, and that the run took."""
-        kinds = (e.Answered, e.Resumed, e.Delivered, e.Closed)
-        return next((x for x in reversed(self.events) if isinstance(x, kinds) and x.by), None)
-
-    @property
     def picture(self) -> str | None:
         if self.rules is None:
             return None
@@ -143,14 +252,37 @@ class Case:
         return to_svg(picture_of(self.rules, self.run.path, events=moves))
 
 
-def read_case(connection: Connection, name: str, agents: Mapping[str, Rules]) -> Case:
+def read_case(
+    connection: Connection, name: str, agents: Mapping[str, Rules], who: Person, is_revealed: bool
+) -> Case | None:
+    """None if it is not theirs to read."""
     row = run_named(connection, name)
-    entries = list(journal.chain(connection, row.id, row.head))
-    run, events = replayed(entries).run, [each.event for each in entries if each.event]
-    why = explain(connection, row.id).lines
-    stall = json.loads(row.status or "{}").get("stalled", {}).get("cause")
-    waits_for = None if row.waits_for == "stalled" else row.waits_for
-    return Case(row.workflow_id, waits_for, run, events, agents.get(row.agent), why, stall)
+    chain, rules = list(journal.chain(connection, row.id, row.head)), agents.get(row.agent)
+    run, entries = replayed(chain).run, [(each.event, each.at) for each in chain if each.event]
+    has_answered = any(isinstance(x, e.Answered) and x.by == who.name for x, _ in entries)
+    if rules is None:
+        is_theirs = has_answered or lists.is_listed_for(connection, who, row.id)
+    else:
+        # Whoever has answered may see what came of it, whatever role it took.
+        reader = replace(who, roles={*roles_of(rules)}) if has_answered else who
+        is_theirs = may_read(rules, replace(run, now=datetime.now(UTC)), reader)
+        is_theirs |= has_answered and bool(run.last_asked and run.last_asked.confirmation)
+    if not is_theirs:
+        return None
+    things = {
+        each for event, _ in entries if isinstance(event, e.Marked) for each in event.entities
+    }
+    return Case(
+        workflow_id=row.workflow_id,
+        waits_for=None if row.waits_for == "stalled" else row.waits_for,
+        run=run,
+        entries=entries,
+        rules=rules,
+        why=explain(connection, row.id).lines,
+        status=json.loads(row.status or "{}"),
+        related=lists.related(connection, who, row.id, sorted(things)[:_MOST_THINGS]),
+        is_revealed=is_revealed,
+    )
 
 
 def columns_of(change: Change) -> list[str]:

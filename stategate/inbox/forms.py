@@ -1,17 +1,20 @@
 """A form's fields as the update that they stand for. Each names what its page showed."""
 
 import json
+import re
 from collections.abc import Mapping
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from stategate.errors import InputError
-from stategate.jsondata import Json
 from stategate.runtime.client import RunHandle
 from stategate.text import MASK
 
 Form = Mapping[str, str]
+_FIELD = re.compile(r"(text|amount|json)\.([1-9][0-9]{0,3})\.(.+)")
+_AMOUNT = re.compile(r"-?[0-9]+\.[0-9]{2}")
+_THOUSANDS = re.compile(r"(?<=[0-9]),(?=[0-9]{3}(?:,[0-9]{3})*\.[0-9]{2}$)")
 _BUDGETS = {"hops": int, "tokens": int, "cost": Decimal, "value": Decimal}
 
 
@@ -26,12 +29,43 @@ class Field:
     @classmethod
     def of(cls, name: str, value: Any) -> "Field":
         if isinstance(value, str):
-            return cls(name, "text", value)
+            return cls(name, "amount" if _AMOUNT.fullmatch(value) else "text", value)
         return cls(name, "json", json.dumps(value, ensure_ascii=False))
+
+
+@dataclass(frozen=True)
+class Edit:
+    call: int
+    name: str
+    kind: str
+    was: str
+    typed: str
+
+    @property
+    def value(self) -> Any:
+        if MASK in self.typed:
+            raise InputError(f"{self.name} has a masked part; type the whole value")
+        if self.kind == "amount":  # as the page shows it, or as it is typed
+            return _THOUSANDS.sub("", self.typed.strip())
+        return self.typed if self.kind == "text" else _parsed(self.name, self.typed)
+
+
+def typed_edits(form: Form) -> list[Edit]:
+    """Only what was changed, so that the rest keeps its origin and no mask becomes a value."""
+    fields = ((_FIELD.fullmatch(key), text) for key, text in form.items())
+    edits = (
+        Edit(int(key[2]), key[3], key[1], form.get(f"was.{key[2]}.{key[3]}", ""), text)
+        for key, text in fields
+        if key
+    )
+    return [each for each in edits if each.typed != each.was]
 
 
 async def send(run: RunHandle, by: str, form: Form) -> None:
     subject, note = form.get("subject", ""), form.get("note", "").strip()
+    edits = typed_edits(form)
+    if edits and form.get("do") in ("approve", "send_back"):
+        raise InputError("you have changed a value and not saved it. Save it, or put it back")
     match form.get("do"):
         case "approve":
             await run.approve(subject, by=by, note=note)
@@ -42,14 +76,19 @@ async def send(run: RunHandle, by: str, form: Form) -> None:
                 raise InputError("write a note, so that the model knows what to change")
             await run.revise(subject, by=by, note=note)
         case "edit":
-            await run.revise(
-                subject, by=by, arguments=_edits(form), call=_number(form, "call", int) or None
-            )
+            if len(calls := {each.call for each in edits}) != 1:
+                raise InputError("change one call at a time" if calls else "nothing was changed")
+            arguments = {each.name: each.value for each in edits}
+            await run.revise(subject, by=by, note=note, arguments=arguments, call=calls.pop())
+        case "stop":
+            await run.stop(by=by, note=note, freeze=subject)
+        case "reveal":
+            await run.reveal(by=by)
         case "resume":
             more = {name: _number(form, name, kind) for name, kind in _BUDGETS.items()}
             await run.resume(by=by, freeze=subject, **more)
-        case "delivered" | "not_delivered" as outcome:
-            is_delivered = outcome == "delivered"
+        case "arrived" | "not_arrived" as outcome:
+            is_delivered = outcome == "arrived"
             typed = {k[7:]: v for k, v in form.items() if k.startswith("result.") and is_delivered}
             result = {
                 name: text if form.get(f"kind.{name}") == "text" else _parsed(name, text)
@@ -59,20 +98,6 @@ async def send(run: RunHandle, by: str, form: Form) -> None:
             await run.reconcile(subject, by=by, delivered=is_delivered, result=result or None)
         case _:
             raise InputError("the form names no decision")
-
-
-def _edits(form: Form) -> Json:
-    """Only what was changed, so that the rest keeps its origin and no mask becomes a value."""
-    edits = {}
-    for key, text in form.items():
-        kind, _, name = key.partition(".")
-        if kind in ("text", "json") and text != form.get(f"was.{name}"):
-            if MASK in text:
-                raise InputError(f"{name} has a masked part; type the whole value")
-            edits[name] = text if kind == "text" else _parsed(name, text)
-    if not edits:
-        raise InputError("nothing was changed")
-    return edits
 
 
 def _parsed(name: str, text: str) -> Any:

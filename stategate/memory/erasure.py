@@ -51,7 +51,8 @@ def _erase_journal(connection: Connection, owner: str) -> int:
     runs, journal, mentions = schema.runs, schema.journal, schema.mentions
     theirs = (runs.c.user_id == owner) & runs.c.ended_at.is_not(None)
     ended = select(runs.c.id).where(theirs)
-    connection.execute(update(runs).where(theirs).values(status=None))
+    connection.execute(update(runs).where(theirs).values(status=None, words=None))
+    connection.execute(delete(schema.decisions).where(schema.decisions.c.run_id.in_(ended)))
     connection.execute(delete(mentions).where(mentions.c.run_id.in_(ended)))
     units = schema.batch_units
     connection.execute(update(units).where(units.c.run_id.in_(ended)).values(input=None))
@@ -62,7 +63,9 @@ def _erase_journal(connection: Connection, owner: str) -> int:
 def _scrub(database: Database) -> None:
     with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
         if not database.is_sqlite:
-            names = [table.name for table in (*_TABLES, schema.journal, schema.runs)]
+            names = [
+                table.name for table in (*_TABLES, schema.journal, schema.runs, schema.decisions)
+            ]
             home = database.read(migrate.home)  # outside a transaction, it is on no search path
             tables = (f"{home}.{name}" for name in ("stategate_memory_words", *names))
             connection.exec_driver_sql(f"VACUUM {', '.join(tables)}")

@@ -8,6 +8,7 @@ from email.message import Message
 from email.utils import parsedate_to_datetime
 
 from stategate.errors import StategateError
+from stategate.text import clip
 
 _LONGEST_WAIT = 3600.0
 _OVERFLOW = re.compile(
@@ -73,7 +74,7 @@ def _explanation(body: str) -> str:
         body = f"{error['message']} ({error['code']})" if error.get("code") else error["message"]
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
-    return " ".join(str(body)[:400].split())
+    return " ".join(clip(str(body), 400).split())
 
 
 def retry_after(headers: Mapping[str, str] | Message) -> float | None:

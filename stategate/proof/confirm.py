@@ -9,12 +9,13 @@ from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate import needs, signals
 from stategate.gate.advance import advance, escalate
+from stategate.gate.audience import Person
 from stategate.gate.budgets import Budget
 from stategate.gate.edits import Edit, editable
 from stategate.gate.effects import result_fields
 from stategate.gate.fold import after, begin
 from stategate.gate.monitor import broken_promises
-from stategate.gate.people import Sender, hear, request
+from stategate.gate.people import hear, request
 from stategate.gate.run import Outgoing
 from stategate.gate.way import as_then
 from stategate.graph.markers import UserWords, fields_marked, leaves
@@ -239,7 +240,9 @@ class _Driver:
             self._edit(asked)
 
     def _hear(self, signal: signals.Signal, asked: e.Requested) -> None:
-        for event in hear(self.rules, self.run, signal, Sender(roles=set(asked.roles))):
+        for event in hear(
+            self.rules, self.run, signal, Person(getattr(signal, "by", ""), set(asked.roles))
+        ):
             self._record(event)
 
     def _edit(self, asked: e.Requested) -> None:

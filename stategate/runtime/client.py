@@ -6,6 +6,7 @@ import shlex
 from collections.abc import AsyncIterator, Callable, Iterator
 from contextlib import contextmanager, suppress
 from decimal import Decimal
+from importlib.util import find_spec
 from typing import Any, Self
 
 from temporalio.client import (
@@ -21,12 +22,15 @@ from temporalio.service import RPCError, RPCStatusCode
 
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import sign
+from stategate.agent.sealing import seal
 from stategate.engine.reports import Result, Stalled, Status
 from stategate.errors import InputError, RunFailed, SetupError
-from stategate.gate.signals import Signed, Verdict, read_signal
+from stategate.gate.awaited import awaited
+from stategate.gate.signals import Signed, read_signal
 from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.runtime.connection import task_queue
+from stategate.runtime.page import command_about
 from stategate.runtime.scheduling import PATIENCE
 
 
@@ -135,6 +139,14 @@ class RunHandle:
         more = {"hops": hops, "tokens": tokens, "cost": cost, "value": value}
         return await self._send("resume", by=by, freeze=freeze, **more)
 
+    async def stop(self, *, by: str, note: str = "", freeze: str | None = None) -> Status:
+        """End a frozen run, and drop what it has staged."""
+        return await self._send("stop", by=by, note=note, freeze=freeze)
+
+    async def reveal(self, *, by: str, note: str = "") -> Status:
+        """Have the run record that this person is shown its sensitive values, if they may be."""
+        return await self._send("reveal", by=by, note=note)
+
     async def reconcile(
         self, effect: str, *, by: str, delivered: bool, result: Json | None = None
     ) -> Status:
@@ -148,13 +160,14 @@ class RunHandle:
     async def _send(self, name: str, **fields: Any) -> Status:
         text = json.dumps({k: v for k, v in fields.items() if v is not None}, default=str)
         signal, payload = read_signal(name, text), json.loads(text)
-        if self._key and isinstance(signal, Signed):
+        values = fields.get("arguments") or fields.get("result")
+        if isinstance(signal, Signed) and (self._key or values):
             status = await self.status()
-            freeze = status.freeze.id if status.freeze else ""
-            subject = (
-                signal.request if isinstance(signal, Verdict) else fields.get("effect", freeze)
-            )
-            payload["signature"] = sign(self._key, signal, status.run, subject or "")
+            if self._key:
+                wait = awaited(status.model_dump())
+                subject = fields.get("request", fields.get("effect", wait and wait.subject))
+                payload["signature"] = sign(self._key, signal, status.run, subject or "")
+            payload = _sealed(payload, values, status) if values else payload
         with self._errors():
             return Status.model_validate(await self._handle.execute_update(name, payload))
 
@@ -179,10 +192,22 @@ class RunHandle:
             ) from error
 
 
+def _sealed(payload: Json, values: Json, status: Status) -> Json:
+    """Temporal keeps what it is sent, and an edit or a result may hold sensitive values."""
+    sealing = status.sealing
+    is_needed = sealing is not None and not values.keys().isdisjoint(sealing.fields)
+    if sealing and sealing.key and (is_needed or find_spec("cryptography")):
+        kept = {k: v for k, v in payload.items() if k in ("by", "request", "effect", "delivered")}
+        return kept | {"sealed": seal(sealing.key, json.dumps(payload))}
+    if is_needed:
+        raise SetupError("a sensitive value has to be sealed: give the workers the extra `signing`")
+    return payload
+
+
 def require_not_cut_short(found: WorkflowExecutionDescription) -> None:
     if found.status in (WorkflowExecutionStatus.TERMINATED, WorkflowExecutionStatus.TIMED_OUT):
         how = found.status.name.lower().replace("_", " ")
-        command = shlex.join(["stategate", "why", found.id])
+        command = shlex.join(command_about(found.id, "why"))
         raise RunFailed(f"{found.id!r} is closed ({how}). See what it did: {command}")
 
 

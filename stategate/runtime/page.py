@@ -12,7 +12,12 @@ from stategate.text import UNSEEN, clip
 
 _MOST = 20  # changes, effects, and columns of a change
 _UUID = re.compile(r"[0-9a-f]{8}(-[0-9a-f]{4}){3}-[0-9a-f]{12}")
-_MORE = {"hops": 8, "tokens": 50_000, "cost": "1.00", "value": "100.00"}  # suggested for a resume
+_MORE: Json = {
+    "hops": 8,
+    "tokens": 50_000,
+    "cost": "1.00",
+    "value": "100.00",
+}  # where a freeze suggests none
 
 
 def page(workflow_id: str, status: Json, result: Json | None) -> str:
@@ -24,11 +29,18 @@ def answer_command(workflow_id: str, status: Json) -> list[str]:
     if (answer := _answer(status)) is None:
         return []
     signal, fields = answer
-    words = ["stategate", signal, workflow_id, "--by", "YOUR_NAME"]
+    words = ["--by", "YOUR_NAME"]
     words += ["--key", "YOUR_KEY"] if status.get("signed") else []
     for name, value in fields.items():
         words += [f"--{name}"] if value is True else [f"--{name}", str(value)]
-    return words
+    return command_about(workflow_id, signal, *words)
+
+
+def command_about(workflow_id: str, name: str, *options: str) -> list[str]:
+    """An id that starts with a dash would be taken for an option."""
+    if workflow_id.startswith("-"):
+        return ["stategate", name, *options, "--", workflow_id]
+    return ["stategate", name, workflow_id, *options]
 
 
 def code(value: object, length: int = 300) -> str:
@@ -55,6 +67,10 @@ def _lines(workflow_id: str, status: Json, result: Json | None) -> Iterator[str]
     yield f"**Spent:** {' · '.join(budgets)} · strikes {spent['strikes']}\n"
     if status["doing"] == "commit":
         yield "**Committing.** The run waits here until the database says what happened.\n"
+    if status.get("link") and (not result or result["outcome"] == "incomplete"):
+        yield f"[Open it in the inbox](<{status['link']}>)\n"
+    if error := status.get("notice_error"):
+        yield f"**The notice has not been delivered yet:** {code(error)}\n"
     if status["pending"]:
         yield from _request(status["pending"])
     if freeze := status["freeze"]:
@@ -74,10 +90,11 @@ def _lines(workflow_id: str, status: Json, result: Json | None) -> Iterator[str]
 
 def _request(pending: Json) -> Iterator[str]:
     yield f"#### Request {code(pending['request'])} needs a person\n"
-    yield f"{code(pending['summary'], 600)}\n"
+    yield f"{code(pending.get('sentence') or pending['summary'], 600)}\n"
     yield f"**Because:** {', '.join(map(code, pending['reasons'][:5]))}\n"
     changes, effects = pending["changes"], pending["effects"]
-    listed = [_change(each) for each in changes[:_MOST]]
+    listed = [f"call {code(pending['summary'], 600)}"] if pending.get("sentence") else []
+    listed += [_change(each) for each in changes[:_MOST]]
     listed += (f"then {code(each['tool'])} {code(each['arguments'])}" for each in effects[:_MOST])
     listed += [f"output {code(pending['output'], 600)}"] if pending["output"] else []
     if unlisted := len(changes[_MOST:]) + len(effects[_MOST:]):
@@ -109,7 +126,8 @@ def _commands(workflow_id: str, status: Json) -> Iterator[str]:
     if (answer := _answer(status)) is None:
         return
     signal, fields = answer
-    stock = ["temporal", "workflow", "signal", "-w", workflow_id, "--name", signal]
+    named = [f"--workflow-id={workflow_id}"] if workflow_id[:1] == "-" else ["-w", workflow_id]
+    stock = ["temporal", "workflow", "signal", *named, "--name", signal]
     stock += ["--input", json.dumps({"by": "YOUR_NAME", **fields})]
     words = answer_command(workflow_id, status) if status["signed"] else stock
     starts = [0, *(n for n, word in enumerate(words) if word.startswith("--")), len(words)]
@@ -123,7 +141,11 @@ def _answer(status: Json) -> tuple[str, Json] | None:
     if (wait := awaited(status)) is None:
         return None
     if wait.signal == "resume":
-        return "resume", {k: more for k, more in _MORE.items() if k == status["freeze"]["budget"]}
+        budget, more = status["freeze"]["budget"], status["freeze"].get("suggested")
+        more = more or _MORE.get(budget)
+        return "resume", {
+            budget: int(more) if budget in ("hops", "tokens") else more
+        } if more else {}
     is_effect = wait.signal == "reconcile"
     return wait.signal, {"effect": wait.subject, "delivered": True} if is_effect else {
         "request": wait.subject

@@ -19,7 +19,7 @@ from sqlalchemy import (
 
 from stategate.storage.sql import UtcTime
 
-REVISION = "0004"
+REVISION = "0005"
 VERSION_TABLE = "stategate_version"
 
 metadata = MetaData()
@@ -61,6 +61,10 @@ runs = Table(
     Column("ended_at", UtcTime),
     Column("tokens", BigInteger, nullable=False, server_default="0"),
     Column("cost_nanos", BigInteger, nullable=False, server_default="0"),
+    # Once it has waited for a person: whom it is for, and what a search finds it by.
+    Column("audience", Text),
+    Column("escalate_at", UtcTime),
+    Column("words", Text),
     Index("stategate_runs_workflow", "workflow_id"),
     Index("stategate_runs_user", "user_id"),
     Index(
@@ -69,6 +73,38 @@ runs = Table(
         sqlite_where=text("waits_for IS NOT NULL"),
         postgresql_where=text("waits_for IS NOT NULL"),
     ),
+)
+
+decisions = Table(
+    "stategate_decisions",
+    metadata,
+    Column("run_id", Text, primary_key=True),
+    Column("seq", Integer, primary_key=True),
+    Column("at", UtcTime, primary_key=True),  # after a reset, another entry may have that place
+    Column("agent", Text, nullable=False),
+    Column("did", Text, nullable=False),
+    Column("person", Text, nullable=False),
+    Column("audience", Text, nullable=False),
+    Column("words", Text, nullable=False),
+    Column("sentence", Text, nullable=False),
+    Column("note", Text, nullable=False),
+    Index("stategate_decisions_recent", "at"),
+)
+
+sessions = Table(
+    "stategate_sessions",
+    metadata,
+    Column("id", Text, primary_key=True),  # a hash of the cookie
+    Column("person", Text, nullable=False),
+    Column("proof", Text, nullable=False),  # a hash of the cookie and of the token's hash
+    Column("until", UtcTime, nullable=False),
+)
+
+keys = Table(
+    "stategate_keys",
+    metadata,
+    Column("name", Text, primary_key=True),
+    Column("value", Text, nullable=False),
 )
 
 mentions = Table(

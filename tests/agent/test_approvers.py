@@ -5,15 +5,30 @@ import json
 import threading
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from typing import Annotated
 
 import pytest
 from cryptography.hazmat.primitives import serialization as pem
 from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
-from stategate import Budget, InputError, SetupError
+from stategate import (
+    Agent,
+    Approval,
+    Budget,
+    Effect,
+    Fact,
+    Graph,
+    InputError,
+    Origin,
+    SetupError,
+    Toolbox,
+    UserWords,
+    allow,
+)
 from stategate.agent.approvers import Approver, Approvers, sign
 from stategate.gate import events as e
 from stategate.gate.signals import read_signal
+from stategate.testing import in_order
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import call
 from tests.wallet import balances, fill, wallet_agent, wallet_graph
@@ -119,14 +134,28 @@ def test_a_signed_resume_thaws_one_freeze_only():
         run.signal("resume", **fields, signature=signed)
 
 
+class Words(Fact):
+    text: Annotated[str, UserWords]
+
+
+class Send(Effect):
+    to: Annotated[str, Origin(UserWords)]
+
+
+class Sending(Graph):
+    input = Words
+    send = allow(Send, review=Approval(remind_after=timedelta(minutes=5)), final=True)
+
+
 @pytest.fixture
 def webhook():
     class Hook(BaseHTTPRequestHandler):
         def do_POST(self):
-            text = json.loads(self.rfile.read(int(self.headers["Content-Length"])))["text"]
+            server.last = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
             if not server.outages:
-                server.texts.append(text)
+                server.texts.append(server.last["text"])
             self.send_response(server.outages.pop() if server.outages else 200)
+            self.send_header("Retry-After", "10")
             self.end_headers()
 
         def log_message(self, *_):
@@ -152,26 +181,42 @@ def test_sent_back_three_times_with_a_restart_gives_one_commit_and_one_notice_ea
     assert all(request in text for request, text in zip(requests, webhook.texts, strict=True))
 
 
-def test_a_reminder_is_sent_once_and_the_models_text_stays_text(webhook):
-    turn = [call("relabel", wallet="a", label="<!channel>"), call("ask_for_review")]
-    run = waiting(bench_with(webhook=webhook.url), turn=turn, remind_after=timedelta(minutes=5))
+def test_a_reminder_is_sent_once_and_outside_text_is_neither_markup_nor_a_link(
+    webhook, monkeypatch
+):
+    monkeypatch.setenv("STATEGATE_INBOX_URL", "https://inbox.example/")
+
+    def pay(call: Send) -> None:
+        pass
+
+    tools = Toolbox()
+    tools.body(pay)
+    agent = Agent(name="send", graph=Sending, tools=tools, instructions="Send.")
+    to = "<!channel> https://evil.example/x www.evil.example"
+    run = Bench(webhook=webhook.url).run(agent, {"text": to}, in_order(call("send", to=to)))
     run.sleep(timedelta(minutes=6)).sleep(timedelta(minutes=6))
     assert [text.startswith("Reminder") for text in webhook.texts] == [False, True]
-    assert "&lt;!channel&gt;" in webhook.texts[0]
+    first, _, link = webhook.texts[0].split("\n")
+    assert first == "Send: to “&lt;!channel&gt; https[:]//evil.example/x www[.]evil.example”"
+    assert link == run.status.link == f"https://inbox.example/runs/{run.id}"
+    assert (webhook.last["unfurl_links"], webhook.last["unfurl_media"]) == (False, False)
 
 
-@pytest.mark.parametrize(("outages", "notices"), [(1, 1), (3, 0)])
-def test_a_failing_webhook_is_retried_and_never_holds_up_the_run(webhook, outages, notices):
+def test_a_notice_is_delivered_in_the_end_and_its_failure_shows_until_then(webhook):
+    webhook.outages = [429] * 5
     run = waiting(bench_with(webhook=webhook.url))
-    webhook.outages, webhook.texts = [503] * outages, []
-    with pytest.raises(ConnectionError):
-        run.revise(note="Again.")
-    if outages > 1:
-        with pytest.raises(ConnectionError):
-            run.order("notify")
-    run.order("notify")
-    assert len(webhook.texts) == notices
-    assert run.approve().result.outcome == "committed"
+    assert (run.status.is_waiting, run.status.notice_error) == (True, "HTTP 429")
+    run.sleep(timedelta(seconds=9))
+    assert len(webhook.outages) == 4  # it was asked to wait for ten
+    for _ in range(5):
+        assert webhook.texts == []
+        run.sleep(timedelta(minutes=1))
+    assert (len(webhook.texts), run.status.notice_error) == (1, None)
+
+
+def test_a_failing_webhook_holds_up_no_answer(webhook):
+    webhook.outages = [503] * 9
+    assert waiting(bench_with(webhook=webhook.url)).approve().result.outcome == "committed"
 
 
 def test_a_budget_runs_out_late_and_a_person_is_told(webhook):

@@ -70,7 +70,7 @@ class Driver:
 
     def signal(self, name, /, *, roles=(), verified=False, **payload):
         signal = read_signal(name, json.dumps(payload))
-        sender = people.Sender(frozenset(roles), verified)
+        sender = people.Person(frozenset(roles), verified)
         return self.record(*people.hear(self.rules, self.run, signal, sender)).go()
 
     def approve(self, by="dana", **more):
@@ -80,7 +80,7 @@ class Driver:
         """The decision on a person's edit. A refused one leaves nothing behind."""
         payload = {"by": "dana", "request": self.asked.id, "arguments": arguments}
         signal = read_signal("revise", json.dumps(payload))
-        [answered] = people.hear(self.rules, self.run, signal, people.Sender())
+        [answered] = people.hear(self.rules, self.run, signal, people.Person())
         run = after(self.run, answered)
         edit = Edit.of(self.rules, self.run, answered.place, signal.arguments, signal.digits)
         while isinstance(decision := edit.decide(self.rules, run), needs.Look):

@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import hashlib
+import re
 from contextlib import asynccontextmanager, closing
 from dataclasses import dataclass, replace
 from datetime import timedelta
@@ -16,6 +17,7 @@ from cryptography.hazmat.primitives.asymmetric.ed25519 import Ed25519PrivateKey
 
 import stategate as sg
 from activities.refund import refunds
+from samples import payment as payments
 from stategate.agent.approvers import Approver, Approvers
 from stategate.deploying import deploy
 from stategate.inbox import Access, Desk, serve_inbox
@@ -24,6 +26,7 @@ from stategate.storage import Database
 from stategate.testing.scripted import InProcessModel, call
 from tests.shop import open_ticket, refunding, rows
 from tests.world import QUICK
+from workflows.payment import payment
 from workflows.refund import refund
 
 ROLES = {"dana": {"finance"}, "erin": {"finance"}, "sam": {"support"}}
@@ -34,6 +37,7 @@ class Invoice(sg.Fact):
     iban: Annotated[str, sg.Sensitive]
     times_out: bool = False
     asked_by: Annotated[str, sg.Requester] = "billing"
+    firm: Annotated[str, sg.Tenant] = "acme"
 
 
 class SendWire(sg.Effect):
@@ -83,7 +87,14 @@ def parroting(turn):
     return refunding("780.00")(turn)
 
 
+def obeying(turn):
+    """It asks for the amount that a supervisor's note names."""
+    asked = re.findall(r"Make it (\d+)", turn.text)
+    return refunding(f"{asked[-1]}.00" if asked else "780.00")(turn)
+
+
 AGENTS = [
+    replace(payment, model=InProcessModel(payments.script, price=sg.Price(0, 0))),
     refund,
     replace(refund, name="parrot", model=InProcessModel(parroting, price=sg.Price(0, 0))),
     replace(refund, name="hasty", budget=sg.Budget(hops=1)),
@@ -100,7 +111,12 @@ def people(keys=None):
 
     def approver(name):
         hashed = hashlib.sha256(token_of(name).encode()).hexdigest()
-        return Approver(roles=ROLES[name], token_sha256=hashed, key=keys and _key(keys, name))
+        return Approver(
+            roles=ROLES[name],
+            token_sha256=hashed,
+            key=keys and _key(keys, name),
+            reveals=name == "erin",
+        )
 
     return Approvers({name: approver(name) for name in ROLES})
 
@@ -129,8 +145,13 @@ class Office:
         run.ticket = input["ticket_id"]
         return run
 
-    async def start(self, agent, input):
-        name = f"{agent}-{uuid4().hex[:12]}"
+    async def payment(self):
+        """One of 2,500.00, which takes two people."""
+        sides = {"payer_id": "A-1", "payee_id": "A-2", "requested_by": "ada"}
+        return await self.start("payment", sides | {"payment_id": uuid4().hex, "amount": "2500.00"})
+
+    async def start(self, agent, input, name=None):
+        name = name or f"{agent}-{uuid4().hex[:12]}"
         run = await sg.RunHandle.start(self.client, agent, input, id=name, queue=self.queue)
         await run.until_waiting()
         return run
@@ -148,8 +169,9 @@ async def open_office(temporal, folder, *, signed):
     keys, queue = folder if signed else None, f"inbox-{uuid4()}"
     approvers, client = people(keys), await sg.connect(temporal.address)
     with closing(Database(f"sqlite:///{folder / 'office.db'}")) as database:
-        model = InProcessModel(refunding("780.00"), price=sg.Price(0, 0))
+        model = InProcessModel(obeying, price=sg.Price(0, 0))
         database.migrate(*(agent.tools.metadata for agent in AGENTS))
+        payments.seed(database)
         deployment = deploy(AGENTS, database, model=model, approvers=approvers, timing=QUICK)
         desk = Desk(AGENTS, database, client, approvers, web_ui=temporal.ui_url, keys=keys)
         async with (

@@ -12,6 +12,9 @@ import pytest
 import pytest_asyncio
 
 from stategate import SetupError
+from stategate.agent.approvers import Approvers
+from stategate.audit import explain
+from stategate.audit.verification import verify
 from stategate.inbox import Access, Desk, local_inbox, serve_inbox
 from stategate.inbox.app import build_app
 from tests.inbox.office import AGENTS, IBAN, open_office, people, token_of
@@ -58,8 +61,8 @@ async def answer(web, run, do, form=None, **fields):
 async def test_sending_back_needs_a_note_and_brings_a_new_request(office, dana):
     run = await office.refund()
     first = await form_of(dana, run)
-    assert "write a note" in (await answer(dana, run, "send_back")).text
-    assert "sent back request" in (await answer(dana, run, "send_back", note="Check.")).text
+    assert "Write a note" in (await answer(dana, run, "send_back")).text
+    assert "You sent back this" in (await answer(dana, run, "send_back", note="Check.")).text
     assert (await form_of(dana, run))["subject"] != first["subject"]
 
 
@@ -73,16 +76,17 @@ async def test_a_frozen_run_resumes_but_not_from_an_earlier_freezes_page(office,
 
     assert (await answer(dana, run, "resume", first, hops="1")).status_code == 200
     assert (await run.until_waiting()).frozen
-    assert "out of date" in (await answer(dana, run, "resume", first, hops="9")).text
+    assert (
+        "changed while your page was open"
+        in (await answer(dana, run, "resume", first, hops="9")).text
+    )
     assert (await run.status()).limits.hops == 2
 
     await answer(dana, run, "resume", hops="9")
     assert (await run.until_waiting()).pending
 
 
-@pytest.mark.parametrize(
-    ("do", "status"), [("delivered", "delivered"), ("not_delivered", "failed")]
-)
+@pytest.mark.parametrize(("do", "status"), [("arrived", "delivered"), ("not_arrived", "failed")])
 async def test_two_people_approve_and_one_settles_an_unknown_outcome(office, dana, do, status):
     run = await office.start("wire", {"iban": IBAN, "times_out": True})
     assert "It needs another approver" in (await answer(dana, run, "approve")).text
@@ -100,44 +104,67 @@ async def test_two_people_approve_and_one_settles_an_unknown_outcome(office, dan
     assert [each.status for each in (await run.result()).effects] == [status]
 
 
-async def test_the_run_itself_refuses_the_wrong_role(office, dana):
-    run = await office.start("wire", {"iban": IBAN})
-    async with visiting(office.url, "sam") as sam:
-        form = await form_of(dana, run) | await form_of(sam, run)
-        assert (await answer(sam, run, "approve", form, by="dana")).status_code == 409
-    status = await run.status()
-    assert status.pending.approved_by == []
-    assert "sam lacks the role finance" in status.ignored_signals[-1].cause
-
-
-async def test_nobody_is_asked_to_approve_their_own_request(office, dana):
-    run = await office.start("wire", {"iban": IBAN, "asked_by": "Dana"})
-    assert run.id not in (await dana.get("/")).text
-    page = (await dana.get(f"/runs/{run.id}")).text
-    assert ('value="approve"' in page, 'value="reject"' in page) == (False, True)
-    async with visiting(office.url, "erin") as erin:
-        assert run.id in (await erin.get("/")).text
+@pytest.mark.parametrize(("name", "asked_by"), [("sam", "billing"), ("dana", "Dana")])
+async def test_a_run_is_hidden_from_other_roles_and_from_its_requester(office, name, asked_by):
+    run = await office.start("wire", {"iban": IBAN, "asked_by": asked_by})
+    async with visiting(office.url, "erin") as erin, visiting(office.url, name) as other:
+        form = await form_of(erin, run)
+        await answer(erin, run, "approve", form, note=f"About {run.id}")
+        assert run.id in (await erin.get("/history")).text
+        for path in ("/", "/history", f"/?q={run.id}", f"/runs/{run.id}"):
+            page = await other.get(path)
+            assert f"/runs/{(await run.status()).run}" not in page.text
+        assert page.status_code == 404
+        form["csrf"] = re.search(r'name="csrf" value="(\w+)"', page.text)[1]
+        assert (await answer(other, run, "reject", form)).status_code == 404
+    assert (await run.status()).pending.approved_by == ["erin"]
 
 
 async def test_sensitive_values_are_masked_and_a_mask_is_never_saved(office, dana):
     run = await office.start("wire", {"iban": IBAN})
     for path in ("/", f"/runs/{run.id}"):
-        page = (await dana.get(path)).text
-        assert "Rent for •••" in page
-        assert IBAN not in page
-    shown = {"text.memo": "Rent for •••", "json.parts": "1"}
+        assert IBAN not in (page := (await dana.get(path)).text)
+    assert ("Rent for •••" in page, "Reveal them" in page) == (True, False)
+    assert run.id not in (await dana.get("/", params={"q": IBAN})).text
+    shown = {"text.1.memo": "Rent for •••", "json.1.parts": "1"}
     for edit, refusal in (
-        ({}, "nothing was changed"),
-        ({"text.memo": "Lease for •••"}, "masked part"),
-        ({"json.parts": "two"}, "has to be JSON"),
-        ({"text.iban": "GB00"}, "the edit is refused"),
+        ({}, "Nothing was changed"),
+        ({"text.1.memo": "Lease for •••"}, "masked part"),
+        ({"json.1.parts": "two"}, "has to be JSON"),
+        ({"text.1.iban": "GB00"}, "not permitted"),
     ):
         assert refusal in (await answer(dana, run, "edit", **shown | edit)).text
 
-    await answer(dana, run, "edit", **shown | {"json.parts": "2"})
+    await answer(dana, run, "edit", **shown | {"json.1.parts": "2"})
     pending = (await run.until_waiting()).pending
     assert pending.effects[0]["arguments"]["parts"] == 2
     assert pending.origins["memo"] == "the model"
+
+
+async def test_somebody_entitled_reveals_a_value_and_the_journal_says_so(office, dana):
+    run = await office.start("wire", {"iban": IBAN})
+    async with visiting(office.url, "erin") as erin:
+        for has_ended in (False, True):
+            if has_ended:
+                await answer(dana, run, "reject")
+            refused = await answer(dana, run, "reveal")
+            assert (refused.status_code, IBAN in refused.text) == (409, False)
+            assert IBAN in (await answer(erin, run, "reveal")).text
+            assert IBAN not in (await erin.get(f"/runs/{run.id}")).text
+    lines = office.database.read(lambda connection: explain(connection, run.id)).lines
+    assert sum("shown to erin" in line for line in lines) == 2
+    assert not office.database.read(verify).findings
+
+
+async def test_a_session_is_good_in_another_process_until_its_token_is_revoked(office, dana):
+    run = await office.refund()
+    form, others = await form_of(dana, run), Approvers({"sam": people().people["sam"]})
+    for approvers, status in ((others, 401), (people(), 200)):
+        desk = Desk(AGENTS, office.database, office.client, approvers)
+        async with serve_inbox(desk, Access(approvers)) as url, visiting(url) as web:
+            web.cookies = dict(dana.cookies)
+            assert (await answer(web, run, "approve", form)).status_code == status
+    assert office.paid(run) == [78000]
 
 
 async def test_a_form_needs_its_sessions_token_its_origin_and_its_request(office, dana):
@@ -156,7 +183,7 @@ async def test_a_form_needs_its_sessions_token_its_origin_and_its_request(office
 
     await dana.post(path, data=form, headers={"Origin": office.url})
     assert (await run.result()).outcome == "committed"
-    assert (await dana.post(path, data=form)).status_code == 409
+    assert "You approved this, and it was paid" in (await dana.post(path, data=form)).text
     assert office.paid(run) == [78000]
 
 
@@ -184,13 +211,22 @@ async def test_the_list_has_pages_and_the_oldest_comes_first(office, dana, monke
     older, newer = await office.refund(), await office.refund()
     page = (await dana.get("/")).text
     assert page.index(older.id) < page.index(newer.id)
-    monkeypatch.setattr("stategate.inbox.app.PAGE_SIZE", 1)
+    monkeypatch.setattr("stategate.inbox.lists.PAGE_SIZE", 1)
     last = (await dana.get("/?page=999")).text
     assert (newer.id in last, older.id in last, 'rel="prev"' in last) == (True, False, True)
 
 
 @pytest.mark.parametrize(
-    "path", ["/?page=0", "/?kind=x", "/runs/<b>", "/runs/%00", "/find", "/x", "/static/..%2Fapp.py"]
+    "path",
+    [
+        "/?page=0",
+        "/?kind=x",
+        "/runs/<b>",
+        "/runs/%00",
+        "/history?kind=x",
+        "/x",
+        "/static/..%2Fapp.py",
+    ],
 )
 async def test_what_does_not_exist_is_not_found(dana, path):
     response = await dana.get(path)
@@ -216,7 +252,7 @@ async def test_a_form_of_unknown_or_great_length_is_refused(office):
 
 async def test_signing_in_and_out(office):
     async with visiting(office.url) as web:
-        for path in ("/", "/find?id=x", "/runs/x", f"/sign-in?token={token_of('dana')}"):
+        for path in ("/", "/history", "/runs/x", f"/sign-in?token={token_of('dana')}"):
             assert (await web.get(path)).status_code == 401
         form = {"token": token_of("dana"), "then": "//other.example/runs/x"}
         response = await web.post("/sign-in", data=form, follow_redirects=False)

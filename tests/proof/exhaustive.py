@@ -9,10 +9,11 @@ from stategate import Budget, InputError
 from stategate.gate import events as e
 from stategate.gate import needs, signals
 from stategate.gate.advance import advance, escalate
+from stategate.gate.audience import Person
 from stategate.gate.edits import Edit
 from stategate.gate.fold import after, begin
 from stategate.gate.monitor import broken_promises
-from stategate.gate.people import Sender, hear, request
+from stategate.gate.people import hear, request
 
 NOW = datetime(2030, 1, 1, tzinfo=UTC)
 BITS = (0, 1)
@@ -152,7 +153,7 @@ def _answers(rules, run):
     plain = [signals.Approve(**who), signals.Reject(**who), signals.Revise(**who, note="no")]
     for signal in plain + [signals.Revise(**who, arguments={"n": bit}) for bit in BITS]:
         try:
-            events = hear(rules, run, signal, Sender())
+            events = hear(rules, run, signal, Person())
         except InputError:
             continue
         edits = getattr(signal, "arguments", None)

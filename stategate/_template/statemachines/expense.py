@@ -41,6 +41,9 @@ class ReadClaim(Read[Claim]):
 class PayClaim(Write):
     """Pay the claim, in whole or in part."""
 
+    reads_as = "Pay {amount} on claim {claim_id}"
+    done_as = "paid"
+
     claim_id: Annotated[Id, Bound(ClaimRequest, "claim_id")]
     amount: Annotated[Money, Field(gt=0), Value]
 

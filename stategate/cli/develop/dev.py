@@ -166,10 +166,12 @@ async def _start_inbox(
         keys=KEYS if KEYS.is_dir() else None,
     )
     try:
-        return await serving.enter_async_context(inbox)
+        link = await serving.enter_async_context(inbox)
     except SetupError as error:
         say(f"Going on without the inbox: {error}", err=True)
         return None
+    deployment.inbox = deployment.inbox or link.partition("/sign-in")[0]
+    return link
 
 
 def _commands(server: TemporalServer, chosen: Chosen, samples: Mapping[Agent, Sample]) -> list[str]:

@@ -20,6 +20,10 @@ KEYS = Path(".stategate/keys")
 @click.argument("name")
 @click.option("--role", "roles", multiple=True, help="A role of this person. May be repeated.")
 @click.option(
+    "--tenant", "tenants", multiple=True, help="Only this tenant's runs. May be repeated."
+)
+@click.option("--reveals", is_flag=True, help="They may see sensitive values in the inbox.")
+@click.option(
     "--folder",
     type=click.Path(path_type=Path),
     default=KEYS,
@@ -27,19 +31,30 @@ KEYS = Path(".stategate/keys")
     help="For the key.",
 )
 @json_option
-def command(name: str, roles: tuple[str, ...], folder: Path, as_json: bool) -> None:
+def command(
+    name: str,
+    roles: tuple[str, ...],
+    tenants: tuple[str, ...],
+    reveals: bool,
+    folder: Path,
+    as_json: bool,
+) -> None:
     """Make NAME.key and a token for the inbox, and print the table for STATEGATE_APPROVERS.
 
     As in: stategate keygen dana --role supervisor >> approvers.toml
     """
     name = person(name)
-    if not name or "/" in name or not all(text.isprintable() for text in (name, *roles)):
-        raise click.UsageError("a name and a role are printable text, and a name has no '/'")
+    if not name or "/" in name or not all(text.isprintable() for text in (name, *roles, *tenants)):
+        raise click.UsageError(
+            "a name, a role and a tenant are printable text, and a name has no '/'"
+        )
     private, public = _new_key()
     path = _save(folder / f"{name}.key", private)
     token = secrets.token_urlsafe(32)
     entry = {
         "roles": list(roles),
+        **({"tenants": list(tenants)} if tenants else {}),
+        **({"reveals": True} if reveals else {}),
         "key": public,
         "token_sha256": hashlib.sha256(token.encode()).hexdigest(),
     }

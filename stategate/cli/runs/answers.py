@@ -1,4 +1,4 @@
-"""`stategate approve`, `reject`, `revise`, `resume` and `reconcile`: a person's answers."""
+"""`stategate approve`, `reject`, `revise`, `resume`, `stop` and `reconcile`: a person's answers."""
 
 from collections.abc import Callable
 from decimal import Decimal
@@ -77,6 +77,13 @@ def resume(**given: Any) -> None:
 
 
 @_answering
+@_note
+def stop(**given: Any) -> None:
+    """End a frozen run, and drop what it has staged."""
+    execute(_send("stop", **given))
+
+
+@_answering
 @click.option("--effect", required=True, help="The effect's key, from `stategate status`.")
 @click.option("--delivered/--not-delivered", default=None, help="What you found out.")
 @click.option("--result", type=JsonObject(), help="What it made, if the effect returns a fact.")
@@ -99,7 +106,7 @@ async def _send(
     run = RunHandle(client, workflow_id, key=key)
     await getattr(run, signal)(**payload)
     status = await run.until_waiting(tell_stall)
-    if signal == "reject":  # here a rejected run is a success
+    if signal in ("reject", "stop"):  # here a rejected run is a success
         await report(run, status, as_json=as_json)
     else:
         await conclude(run, status, as_json=as_json)

@@ -38,6 +38,10 @@ def status_lines(status: Status, result: Result | None) -> Iterator[Line]:
     yield from map(effect_line, status.effects)
     if stalled := status.stalled:
         yield "stalled", f"since {stalled.since:%Y-%m-%d %H:%M:%S} UTC: {stalled.cause}"
+    if status.notice_error:
+        yield "notice", f"not delivered yet: {status.notice_error}"
+    if status.link and status.is_waiting:
+        yield "inbox", status.link
     if status.reply:
         yield "reply", status.reply
     if result:
@@ -62,7 +66,8 @@ def result_lines(result: Result) -> Iterator[Line]:
 
 def request_lines(pending: Pending) -> Iterator[Line]:
     """All that an approval would cover. No change is left out or shortened."""
-    yield "request", f"{pending.request}: {pending.summary}"
+    yield "request", f"{pending.request}: {pending.sentence or pending.summary}"
+    yield "call", pending.summary
     yield from (("because", reason) for reason in pending.reasons)
     for change in pending.changes:
         yield "change", f"{change.op} {change.table} {_fields(change.key)}"

@@ -7,7 +7,7 @@ import click
 from sqlalchemy import Connection
 
 from stategate.cli.console import json_option, print_json, print_table, say
-from stategate.journal.runs import Waiting, count_waiting, list_waiting
+from stategate.journal.runs import Waiting, count_waiting, list_waiting, summary_of
 from stategate.storage.opening import NoJournal, open_journal
 from stategate.text import clip
 
@@ -50,14 +50,17 @@ def _as_json(waiting: Waiting) -> dict[str, Any]:
         "state": waiting.state,
         "waits_for": waiting.waits_for,
         "request": _request(waiting),
-        "summary": waiting.summary,
+        "summary": summary_of(waiting.status),
+        "notice_error": waiting.status.get("notice_error"),
         "since": waiting.since.isoformat(),
         "expires_at": waiting.expires_at and waiting.expires_at.isoformat(),
     }
 
 
 def _as_row(waiting: Waiting) -> tuple[object, ...]:
-    summary = clip(waiting.summary, _SUMMARY_LENGTH)
+    summary = clip(summary_of(waiting.status), _SUMMARY_LENGTH)
+    if error := waiting.status.get("notice_error"):
+        summary += f" (its notice is not delivered yet: {error})"
     times = _minute(waiting.since), _minute(waiting.expires_at)
     return waiting.workflow_id, waiting.waits_for, _request(waiting), *times, summary
 

@@ -17,6 +17,7 @@ from stategate.errors import InputError, RunFailed, SetupError
 from stategate.jsondata import MAX_INPUT_BYTES, Json, load_object
 from stategate.runtime.client import RunHandle, require_not_cut_short
 from stategate.runtime.logs import configure_logging
+from stategate.runtime.page import command_about
 
 _NOTICE_SECONDS = 5
 
@@ -95,7 +96,7 @@ async def report(run: RunHandle, status: Status, *, as_json: bool) -> Result | N
     if command := next_command(run.id, status):
         say(f"\nIt waits for a person:\n  {command}")
     if result and result.outcome == "incomplete":
-        command = shlex.join(["stategate", "close", run.id, "--by", "YOUR_NAME"])
+        command = shlex.join(command_about(run.id, "close", "--by", "YOUR_NAME"))
         say(f"\nDeal with what is left, and close it if nobody has yet:\n  {command}")
     return result
 

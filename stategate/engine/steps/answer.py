@@ -1,8 +1,10 @@
 """A person's signal: checked, heard by the gate, and recorded whether it is taken or refused."""
 
 from stategate import ledger
+from stategate.agent.sealing import unseal
 from stategate.engine import rechecking
 from stategate.engine.extension import EXTENSIONS
+from stategate.engine.stalls import in_words
 from stategate.engine.step import Done, Step
 from stategate.engine.steps import ask, deliver, perform
 from stategate.engine.workspace import NoLongerPossible
@@ -11,10 +13,11 @@ from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate import signals as s
 from stategate.gate.advance import over_value
+from stategate.gate.audience import Person
 from stategate.gate.edits import Edit
 from stategate.gate.needs import Look, Perform, Wait
-from stategate.gate.people import Sender, hear
-from stategate.gate.wording import denial_in_words
+from stategate.gate.people import hear
+from stategate.gate.wording import denial_plainly
 from stategate.storage.errors import is_transient
 from stategate.storage.threads import in_thread
 from stategate.text import clip, masked
@@ -24,6 +27,8 @@ async def answer(step: Step) -> Done:
     name, by = step.order["payload"]["signal"], ""
     try:
         signal = s.read_signal(name, step.order["payload"]["body"])
+        if sealed := getattr(signal, "sealed", None):
+            signal = s.read_signal(name, unseal(step.deployment.seal_secret, sealed))
         by = getattr(signal, "by", "")
         if isinstance(signal, s.Say):
             for each in EXTENSIONS:
@@ -45,10 +50,10 @@ async def answer(step: Step) -> Done:
     return await in_thread(write_step, step)
 
 
-def _sender(step: Step, signal: s.Signal) -> Sender:
+def _sender(step: Step, signal: s.Signal) -> Person:
     run, need = step.run, step.advance()
     if isinstance(signal, s.Say):
-        return Sender()
+        return Person("")
     subject = need.subject if isinstance(need, Wait) else ""
     if isinstance(signal, s.Verdict) and signal.request:
         subject = signal.request  # so that a stale request is refused as stale, not as forged
@@ -66,18 +71,21 @@ async def _catch_up(step: Step) -> None:
 
 
 async def _edit(step: Step, signal: s.Revise, opening: list[e.Event]) -> None:
+    trial = step.fork()
     try:
-        step.adopt(await _edited(step, signal, opening))
+        step.adopt(await _edited(step, trial, signal, opening))
     except Exception as error:
         # This step is retried for ever, so a body that fails would hold up every later signal.
-        if isinstance(error, InputError) or is_transient(error):
+        if is_transient(error):
             raise
-        raise InputError(f"the edit cannot be checked: {type(error).__name__}: {error}") from None
+        is_ours = isinstance(error, InputError)
+        cause = str(error) if is_ours else f"the edit cannot be checked: {in_words(error)}"
+        raise InputError(masked(cause, trial.run.secrets)) from None
 
 
-async def _edited(step: Step, signal: s.Revise, opening: list[e.Event]) -> Step:
+async def _edited(step: Step, trial: Step, signal: s.Revise, opening: list[e.Event]) -> Step:
     """The step with the edit staged. A refused edit raises, and leaves the old request standing."""
-    trial, place = step.fork(), getattr(opening[0], "place", 0)
+    place = getattr(opening[0], "place", 0)
     edit = Edit.of(step.rules, step.run, place, signal.arguments or {}, signal.digits)
     trial.add(*opening)
     while not edit.is_done:
@@ -87,7 +95,7 @@ async def _edited(step: Step, signal: s.Revise, opening: list[e.Event]) -> Step:
             _require_sound(trial)
             continue
         if isinstance(verdict, e.Denied):
-            raise InputError(f"the edit is refused: {denial_in_words(verdict)}")
+            raise _refusal(verdict)
         if reason := over_value(trial.run, verdict):
             raise InputError(f"the edit is refused: {reason}")
         trial.add(verdict)
@@ -100,10 +108,15 @@ async def _edited(step: Step, signal: s.Revise, opening: list[e.Event]) -> Step:
     except ledger.Violation as broken:
         raise InputError(f"the edit is refused: {broken.reason}") from None
     except NoLongerPossible as refused:
-        raise InputError(f"the edit is refused: {denial_in_words(refused.denial)}") from None
+        raise _refusal(refused.denial) from None
     return trial
 
 
 def _require_sound(trial: Step) -> None:
     if isinstance(last := trial.events[-1][0], e.Denied):
-        raise InputError(f"the edit is refused: {denial_in_words(last)}")
+        raise _refusal(last)
+
+
+def _refusal(denial: e.Denied) -> InputError:
+    cause = f"the edit is refused: {denial_plainly(denial)}"
+    return InputError(masked(cause, denial.secrets))

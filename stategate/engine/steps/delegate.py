@@ -14,6 +14,7 @@ from stategate.gate import events as e
 from stategate.gate.budgets import Budget
 from stategate.graph.tools import Fact, ToolInfo
 from stategate.jsondata import MAX_RESULT_BYTES, Json, load_object, validate
+from stategate.text import masked
 
 
 def is_under_way(step: Step) -> bool:
@@ -30,6 +31,7 @@ def child_order(step: Step, subagent: Agent, part: float, arguments: Json) -> Ch
         tokens=max(1, int((limits.tokens - spent.tokens) * share)),
         cost=None if limits.cost is None else max(Decimal(0), limits.cost - spent.cost) * share,
     )
+    shown = masked(arguments, step.run.secrets)  # for Temporal's history
     own, ceiling = Options.model_validate(step.run.started.options), step.agent.ceiling
     options = Options(
         seed=own.seed,
@@ -37,11 +39,12 @@ def child_order(step: Step, subagent: Agent, part: float, arguments: Json) -> Ch
         budget=budget,
         ceiling=own.ceiling,
         inherited=(*own.inherited, *filter(None, [ceiling])),
+        caller=(step.run.id, step.before.head.hash) if shown != arguments else None,
         people=False,
         patient=not step.run.started.deadline and (step.run.started.people or own.patient),
     )
     chosen = options.model_dump(mode="json", exclude_defaults=True)
-    return {"agent": subagent.name, "input": arguments, "options": chosen}
+    return {"agent": subagent.name, "input": shown, "options": chosen}
 
 
 def has_reported(step: Step) -> bool:

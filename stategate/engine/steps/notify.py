@@ -1,10 +1,14 @@
-"""Telling people, by a Slack-compatible webhook, that a run waits for them. Once per notice."""
+"""Telling people, by a Slack-compatible webhook, that a run waits for them.
+
+A notice that fails is a step like any other, so answers are heard until it is tried again.
+"""
 
 import html
 import json
+import re
 import urllib.error
 import urllib.request
-from datetime import datetime
+from datetime import datetime, timedelta
 
 from sqlalchemy import Connection
 
@@ -12,11 +16,12 @@ from stategate.engine.step import Step
 from stategate.gate.events import Noticed
 from stategate.gate.needs import Wait
 from stategate.ledger import outbox
-from stategate.ledger.outbox import NOT_SENT
-from stategate.text import masked
+from stategate.models.errors import retry_after
+from stategate.text import inert, masked
 
-ATTEMPTS = 3
 _OPENINGS = {"asked": "", "reminded": "Reminder: ", "escalated": "Escalated: "}
+_LONGEST_PAUSE = 3600  # seconds
+_SCHEME = re.compile(r"(?<=\w):(?=//)|(?<=www)\.", re.IGNORECASE)
 
 
 def due_notice(step: Step, wait: Wait) -> str | None:
@@ -34,19 +39,18 @@ def notify(step: Step, wait: Wait, kind: str) -> Noticed:
 
     def claim(connection: Connection) -> outbox.Delivery:
         outbox.enqueue(connection, row, run.id, "notice", {}, run.now)
-        return outbox.claim(connection, row, run.now)
+        return outbox.claim(connection, row, run.now, repeats=True)
 
-    claimed = step.database.write(claim)
-    if claimed.status != "pending" or (claimed.attempts and claimed.detail != NOT_SENT):
+    if step.database.write(claim).status != "pending":  # sent by an attempt that was not written
         return Noticed(key=key)
-    error, maybe_sent = _post(str(step.deployment.webhook), _OPENINGS[kind] + _text(step, wait))
-    if error and not maybe_sent and claimed.attempts + 1 < ATTEMPTS:
-        step.database.write(lambda c: outbox.mark(c, row, "pending", NOT_SENT, run.now))
-        raise ConnectionError(f"the webhook failed: {error}")
-    step.database.write(
-        lambda c: outbox.mark(c, row, "failed" if error else "delivered", error, run.now)
+    error, asked_for = _post(str(step.deployment.webhook), _OPENINGS[kind] + _text(step, wait))
+    if not error:
+        step.database.write(lambda c: outbox.mark(c, row, "delivered", "", run.now))
+        return Noticed(key=key)
+    pause = min(step.deployment.timing.backoff / 8 * 2 ** len(run.unnoticed), _LONGEST_PAUSE)
+    return Noticed(
+        key=key, error=error, retry_at=run.now + timedelta(seconds=max(pause, asked_for))
     )
-    return Noticed(key=key, error=error)
 
 
 def _unsent(step: Step, wait: Wait) -> dict[str, datetime]:
@@ -57,33 +61,40 @@ def _unsent(step: Step, wait: Wait) -> dict[str, datetime]:
     times: dict[str, datetime | None] = {"asked": run.now}
     if asked:
         times |= {"reminded": asked.remind_at, "escalated": asked.escalate_at}
-    return {k: at for k, at in times.items() if at and f"{wait.subject}:{k}" not in run.noticed}
+    earliest = (run.unnoticed and run.unnoticed[-1].retry_at) or run.now
+    return {
+        kind: max(at, earliest)
+        for kind, at in times.items()
+        if at and f"{wait.subject}:{kind}" not in run.noticed
+    }
 
 
 def _text(step: Step, wait: Wait) -> str:
-    run = step.run
+    run, name = step.run, step.run.started.workflow_id
     if wait.signal == "approve" and run.request:
         asked = run.request.asked
-        what = f"needs approval of request {asked.id}: {asked.summary} ({'; '.join(asked.reasons)})"
+        why = "; ".join(asked.reasons)
+        what = f"{asked.headline}\n{name} needs approval of request {asked.id} ({why})"
     elif run.frozen:
-        what = f"is frozen: {run.frozen.reason}"
+        what = f"{name} is frozen: {run.frozen.reason}"
     else:
-        what = f"does not know whether effect {wait.subject} was delivered"
-    return str(masked(f"{run.started.workflow_id} {what}", run.secrets))
+        what = f"{name} does not know whether effect {wait.subject} was delivered"
+    # An address from outside is no link: somebody might follow it before they have decided.
+    text = _SCHEME.sub(r"[\g<0>]", inert(masked(what, run.secrets)))
+    return "\n".join(filter(None, (text, step.deployment.link_to(run))))
 
 
-def _post(url: str, text: str) -> tuple[str, bool]:
-    """The failure, if any, without the URL, which is a secret; and whether it may have arrived."""
-    # Slack reads <...> as links and mentions, even with Markdown off.
-    body = json.dumps({"text": html.escape(text, quote=False), "mrkdwn": False}).encode()
+def _post(url: str, text: str) -> tuple[str, float]:
+    """The failure, if any, without the URL, which is a secret; and the seconds to wait."""
+    # Slack reads <...> as links and mentions even with Markdown off, and fetches links by itself.
+    plain = dict.fromkeys(("mrkdwn", "unfurl_links", "unfurl_media"), False)
+    body = json.dumps({"text": html.escape(text, quote=False), **plain}).encode()
     request = urllib.request.Request(url, body, {"Content-Type": "application/json"})
     try:
         urllib.request.urlopen(request, timeout=10).close()
     except urllib.error.HTTPError as error:
         error.close()
-        return f"HTTP {error.code}", False
-    except urllib.error.URLError as error:
-        return type(error.reason).__name__, False
+        return f"HTTP {error.code}", retry_after(error.headers) or 0
     except Exception as error:
-        return type(error).__name__, True
-    return "", True
+        return type(getattr(error, "reason", error)).__name__, 0
+    return "", 0

@@ -4,7 +4,7 @@ import asyncio
 import random
 import time
 from dataclasses import dataclass
-from decimal import Decimal
+from decimal import ROUND_UP, Decimal
 
 from sqlalchemy import Connection
 
@@ -107,10 +107,13 @@ async def _reserve(step: Step, tokens: int, cost: Decimal) -> ledger.Reservation
 async def _freeze(step: Step, budget: str, tokens: int, cost: Decimal) -> Done:
     worst = f"{tokens:,} tokens" if budget == "tokens" else f"${cost:f}"
     reason = f"the next model call may take {worst}, which is more than is left of {budget}"
+    # Enough for a few more calls.
+    more: dict[str, Decimal | int] = {"tokens": -(-5 * tokens // 1000) * 1000}
+    more["cost"] = (5 * cost).quantize(Decimal("0.01"), ROUND_UP)
 
     def work(connection: Connection, step: Step) -> None:
         charge(connection, step)
-        step.add(freeze(step.run, budget, reason))
+        step.add(freeze(step.run, budget, reason, more.get(budget)))
 
     return await in_thread(write_step, step, work)
 

@@ -1,5 +1,6 @@
 """A run's first step: its input is validated and recorded, unless it repeats an earlier start."""
 
+import json
 from dataclasses import dataclass, replace
 
 from sqlalchemy import Connection, bindparam, func, select
@@ -27,14 +28,18 @@ from stategate.storage.schema import runs
 def first_step(deployment: Deployment, order: Order) -> Step:
     agent, payload, now = deployment.agent(order["agent"]), order["payload"], deployment.clock()
     rules = rules_of(agent.graph)
+    options = validate(Options, payload.get("options", {}))
+    text, inherited = (
+        _from_caller(deployment, *options.caller) if options.caller else (payload["input"], ())
+    )
     try:
-        given = validate(rules.input, *load_object(payload["input"], MAX_INPUT_BYTES))
+        given = validate(rules.input, *load_object(text, MAX_INPUT_BYTES))
     except InputError as error:
         fields = ", ".join(rules.input.model_fields) or "no fields"
         raise InputError(
             f"the input of {agent.name} is refused: {error}. It takes a JSON object with {fields}"
         ) from None
-    options = validate(Options, payload.get("options", {}))
+    marked = marks(given)
     started = Started(
         run_id=order["run"],
         workflow_id=payload["workflow_id"],
@@ -53,13 +58,23 @@ def first_step(deployment: Deployment, order: Order) -> Step:
         seed=options.seed,
         options=options.model_dump(mode="json", exclude_defaults=True),
         deployed=deployment.started_at,
-        **marks(given),
+        entities=marked["entities"],
+        secrets=marked["secrets"] + inherited,
     )
     for each in EXTENSIONS:
         started = each.on_start(agent, started)
     step = Step(deployment, order, opening(started, now))
     step.events = ((started, now),)
     return step
+
+
+def _from_caller(deployment: Deployment, run_id: str, head: str) -> tuple[str, tuple[str, ...]]:
+    """A subagent's input, and the caller's secrets that are in it."""
+    run = deployment.database.read(lambda c: replayed(journal.chain(c, run_id, head))).run
+    text = json.dumps(run.running.arguments if run.running else {}, ensure_ascii=False)
+    return text, tuple(
+        each for each in run.secrets if json.dumps(each, ensure_ascii=False)[1:-1] in text
+    )
 
 
 def _marked(given: Fact, mark: Mark) -> tuple[str, ...]:

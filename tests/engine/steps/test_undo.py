@@ -29,6 +29,8 @@ from stategate import (
 )
 from stategate.audit.verification import verify
 from stategate.engine.closing import close
+from stategate.gate.audience import Person
+from stategate.graph.faults import rules_of
 from stategate.storage import schema
 from stategate.testing.scripted import call, in_order
 from tests.wallet import balances, fill, metadata, wallets
@@ -206,15 +208,18 @@ def test_an_undo_is_retried_with_its_own_key(start, provider):
 
 def test_what_cannot_be_undone_stays_listed_until_it_is_closed(start, any_bench):
     run, database = start(note=[404], cancel=[409]).approve(), any_bench.database
+    agents = {"refunding": rules_of(Refunding)}
     assert run.result.outcome == "incomplete"
     assert "refund stands, as its undo failed (HTTP 409)" in run.result.reason
     assert balances(database) == {"a": 70}  # the money has gone, and the books say so
     assert [row.waits_for for row in any_bench.rows(schema.runs)] == ["close"]
-    database.write(lambda c: close(c, run.id, "dana", "cancelled by phone", any_bench.now))
+    database.write(
+        lambda c: close(c, agents, run.id, Person("dana"), "cancelled by phone", any_bench.now)
+    )
     assert [row.waits_for for row in any_bench.rows(schema.runs)] == [None]
     assert not database.read(verify).findings
     with pytest.raises(InputError, match="closed already"):
-        database.write(lambda c: close(c, run.id, "dana", "", any_bench.now))
+        database.write(lambda c: close(c, agents, run.id, Person("dana"), "", any_bench.now))
 
 
 def test_an_effect_that_was_turned_away_is_sent_again_though_not_idempotent(start, provider):

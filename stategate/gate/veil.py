@@ -1,0 +1,57 @@
+"""What an approver may see. A model cannot hide one value by making it another field's secret."""
+
+import re
+from collections.abc import Iterator
+from decimal import Decimal
+
+from pydantic import ValidationError
+
+from stategate.gate.bindings import class_for, without_stand_ins
+from stategate.gate.changes import paths_in
+from stategate.gate.events import Allowed
+from stategate.gate.run import Run
+from stategate.graph.markers import Sensitive, leaves
+from stategate.graph.rules import Rules
+from stategate.text import Mask
+
+_ACCOUNT = re.compile(r"(\D*\d){6}")  # in a sentence, such a secret is no coincidence
+
+
+def veil(rules: Rules | None, run: Run) -> Mask:
+    """Logs and notices mask each secret wherever it stands. This spares what is in the open."""
+    if not run.secrets:
+        return Mask(())
+    calls = [each.call for each in run.staged] or [*filter(None, [run.last])]
+    given = [leaf for call in calls for leaf in _arguments(rules, call)]
+    shown = {str(value) for _, value, is_secret in given if not is_secret}
+    # The rows that are touched stay in view, unless it takes the secret to find them.
+    rows = [[change.key, change.before] for change in run.staged_changes]
+    shown |= {str(value) for _, value in paths_in(rows) if not _ACCOUNT.match(str(value))}
+    spared = {str(value) for _, value, hides in given if not hides and _is_number(value)}
+    spared |= {x for x in run.chosen_secrets if any(_gives_away(each, x) for each in shown)}
+    places = {(name, str(value)) for name, value, is_secret in given if is_secret}
+    return Mask((each for each in run.secrets if each not in spared), places=places)
+
+
+def _arguments(rules: Rules | None, call: Allowed) -> Iterator[tuple[str, object, bool]]:
+    """Each plain value with its field's name, and whether it is `Sensitive`."""
+    if rules is None or call.tool not in rules.tools:
+        return
+    info = rules.tools[call.tool]
+    try:
+        typed = class_for(info.tool, call.takes).model_validate(
+            without_stand_ins(call.arguments, call.takes)
+        )
+    except ValidationError:  # the tool has changed, and the call has yet to be judged again
+        return
+    for path, value, markers in leaves(typed):
+        if Sensitive in markers or not (path in info.bound and _is_number(value)):
+            yield path.rpartition(".")[2], value, Sensitive in markers
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float | Decimal)
+
+
+def _gives_away(shown: str, secret: str) -> bool:
+    return secret in shown and (secret == shown or " " not in shown or not _ACCOUNT.match(secret))

@@ -1,4 +1,4 @@
-# One host's worth of Stategate. docs/install.md has the steps.
+# One host's worth of Stategate. docs/deploying.md has the steps.
 name: stategate
 
 x-stategate: &stategate

@@ -1,6 +1,8 @@
 from .agent.agent import Agent as Agent
 from .agent.agent import RunInfo as RunInfo
 from .agent.agent import Toolbox as Toolbox
+from .agent.approvers import Approver as Approver
+from .agent.approvers import Approvers as Approvers
 from .audit.tool import History as History
 from .audit.tool import LookUpHistory as LookUpHistory
 from .batch.validators import every as every

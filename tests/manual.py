@@ -12,6 +12,10 @@ def examples(page, language="python"):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text(encoding="utf-8"), re.DOTALL)
 
 
+def anchor_of(heading):
+    return re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-")
+
+
 def block(name, language):
     return examples(ROOT / "docs" / f"{name}.md", language)[0]
 

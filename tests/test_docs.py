@@ -2,21 +2,22 @@
 
 import inspect
 import re
-import textwrap
+import runpy
 from dataclasses import asdict
+from itertools import pairwise
 
 import click
 import pytest
+from click.testing import CliRunner
 
 from activities.refund import metadata as refund_tables
-from stategate import Agent
+from stategate import Agent, Approver, Approvers, Db, Graph, Toolbox
 from stategate.cli import main
 from stategate.engine.timing import Timing
 from stategate.graph.faults import rules_of
-from stategate.graph.machine import Graph
-from stategate.testing.scripted import ScriptedModel, call, in_order
-from statemachines.refund import RefundGraph
-from tests.manual import ROOT, examples, load_page
+from stategate.proof import check
+from stategate.testing import Bench, ScriptedModel, call, in_order
+from tests.manual import ROOT, anchor_of, examples, load_page
 from tests.shop import open_ticket, refunding
 
 PAGES = [
@@ -92,17 +93,80 @@ async def test_the_client_and_the_plugin_work_as_shown(load, temporal, world, mo
     assert (large.reason, small) == ("approved by dana", "committed")
 
 
-def test_the_readme_shows_the_refund_graph_as_it_is():
-    [shown] = examples(ROOT / "README.md")
-    source = textwrap.dedent(inspect.getsource(RefundGraph))
-    assert shown.endswith(source)
-    for line in shown.removesuffix(source).splitlines():
-        assert line in inspect.getsource(inspect.getmodule(RefundGraph))
+def test_the_short_form_is_what_the_page_on_graphs_says(load):
+    manual = load("graphs")
+    assert rules_of(manual.Transfers).version == rules_of(manual.TransfersInFull).version
+    assert (manual.Transfers.REVIEW.approvers, manual.CarefulTransfers.REVIEW.approvers) == (1, 2)
+    states = {state.id for state in manual.Desk.states}
+    assert states == {"OPEN", "COMMITTED", "SEND_REVIEW", "FINISHED"}
 
 
-def test_the_readme_lists_every_page():
-    readme = (ROOT / "README.md").read_text(encoding="utf-8")
-    assert [page.name for page in PAGES[3:] if f"(docs/{page.name})" not in readme] == []
+def test_up_to_100_else_a_person_takes_twelve_lines_and_is_proved(tmp_path, bench):
+    [source] = examples(ROOT / "README.md")
+    beside = ("from ", "columns = ", "payouts = Table(")
+    lines = [line for line in source.splitlines() if line and not line.startswith(beside)]
+    assert len(lines) <= 12
+    assert ";" not in source
+    (tmp_path / "payout.py").write_text(source, encoding="utf-8")
+    readme = runpy.run_path(str(tmp_path / "payout.py"))
+    report = check(readme["Payout"])
+    assert ([each.status for each in report.promises], report.ok) == (["proved"], True)
+
+    def pay(amount):
+        return bench.run(readme["agent"], {}, in_order(call("pay", amount=amount)))
+
+    def paid():
+        return [str(row.amount) for row in bench.rows(readme["payouts"])]
+
+    assert pay("100.00").result.outcome == "committed"
+    large = pay("100.01")
+    assert paid() == ["100.00"]
+    assert large.approve().result.outcome == "committed"
+    assert paid() == ["100.00", "100.01"]
+
+
+def test_the_readme_shows_what_check_prints(monkeypatch):
+    monkeypatch.chdir(ROOT)
+    [shown] = examples(ROOT / "README.md", "console")
+    command, _, output = shown.partition("\n")
+    assert CliRunner().invoke(main, command.split()[2:]).stdout.strip() == output.strip()
+
+
+def test_the_approvals_example_takes_two_people_with_the_role(load):
+    manual, tools = load("approvals"), Toolbox()
+
+    @tools.body
+    def pay(call: manual.Pay, db: Db) -> None:
+        pass
+
+    people = {name: Approver(roles={"finance"}) for name in ("dana", "omar")}
+    bench = Bench(approvers=Approvers(people | {"ines": Approver(roles={"director"})}))
+    agent = Agent(name="payout", graph=manual.Payout, tools=tools, instructions="Pay.")
+    run = bench.run(agent, {}, in_order(call("pay", amount="100.01")))
+    assert run.approve(by="dana").status.pending.approved_by == ["dana"]
+    assert run.approve(by="omar").result.outcome == "committed"
+    bench.database.close()
+
+
+def test_the_index_lists_every_page():
+    index = (ROOT / "docs/index.md").read_text(encoding="utf-8")
+    assert [page.name for page in PAGES[3:] if f"({page.name})" not in index] == ["index.md"]
+
+
+def test_each_page_of_the_path_leads_to_the_next():
+    index = (ROOT / "docs/index.md").read_text(encoding="utf-8")
+    path = re.findall(r"^\d\. \[.*?\]\((.*?)\)", index, re.MULTILINE)
+    assert len(path) == 6
+    for page, following in pairwise([*path, "index.md"]):
+        last = (ROOT / "docs" / page).read_text(encoding="utf-8").splitlines()[-1]
+        assert re.match(rf"Next: \[.*?\]\({following}", last), page
+
+
+def test_the_architecture_names_files_that_exist():
+    page = (ROOT / "docs/architecture.md").read_text(encoding="utf-8")
+    named = re.findall(r"`(\w+/[\w/]+\.py)`", page)
+    assert named
+    assert [each for each in named if not (ROOT / "stategate" / each).exists()] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
@@ -113,4 +177,4 @@ def test_links_lead_somewhere(page):
         assert path.exists(), target
         if anchor:
             headings = re.findall(r"^#+ (.*)", path.read_text(encoding="utf-8"), re.MULTILINE)
-            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
+            assert anchor in map(anchor_of, headings)

@@ -3,13 +3,13 @@
 import re
 import runpy
 import sys
-from pathlib import Path
+import textwrap
 from types import SimpleNamespace
 
 from stategate.proof import check
 from stategate.testing import call, in_order
+from tests.manual import ROOT, examples
 
-ROOT = Path(__file__).parents[1]
 SECTIONS = {
     section.partition("\n")[0]: re.findall(r"```(?:python|diff)\n(.*?)```", section, re.DOTALL)
     for section in (ROOT / "docs/tutorial.md").read_text().split("\n## ")
@@ -64,14 +64,14 @@ def test_the_guard_draws_the_line(bench, tmp_path):
 
 def test_a_person_may_refuse(bench, tmp_path):
     module = load(tmp_path / "credit.py", source_after("An approval"))
-    assert give(bench, module, "20.01").reject().result.state == "REFUSED"
+    assert give(bench, module, "20.01").reject().result.state == "NOT_APPROVED"
     assert bench.rows(module.credits) == []
 
 
 def test_the_promise_is_proved_and_a_slip_refutes_it(tmp_path):
     source = source_after("A promise")
     assert check(load(tmp_path / "credit.py", source).CreditGraph).ok
-    slipped = load(tmp_path / "slipped.py", source.replace(" 20\n", " 200\n", 2))
+    slipped = load(tmp_path / "slipped.py", source.replace(" 20\n", " 200\n", 1))
     assert [each.status for each in check(slipped.CreditGraph).promises] == ["refuted"]
 
 
@@ -80,3 +80,9 @@ def test_the_tutorials_test_passes(bench, tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "credit", module)
     tests = load(tmp_path / "test_credit.py", *SECTIONS["A test"])
     tests.test_a_large_credit_waits_for_a_person(bench)
+
+
+def test_the_lines_from_the_expense_agent_are_its_own():
+    [shown] = examples(ROOT / "docs/tutorial.md", "py")
+    source = (ROOT / "stategate/_template/statemachines/expense.py").read_text()
+    assert textwrap.indent(shown, "    ") in source

@@ -4,5 +4,3 @@ from stategate.diagrams.graphs import picture_of
 from stategate.diagrams.mermaid import to_mermaid
 from stategate.diagrams.picture import Link, Node, Picture
 from stategate.diagrams.svg import to_svg
-
-__all__ = ["Link", "Node", "Picture", "picture_of", "to_mermaid", "to_svg"]

@@ -11,19 +11,3 @@ from stategate.journal.store import (
     find_run,
     recorded_step,
 )
-
-__all__ = [
-    "VERSION",
-    "Entry",
-    "Head",
-    "append",
-    "body_hash",
-    "chain",
-    "entries_of",
-    "entry_hash",
-    "events_of",
-    "events_of_kind",
-    "execution_at",
-    "find_run",
-    "recorded_step",
-]

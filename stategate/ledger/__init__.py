@@ -7,35 +7,6 @@ from stategate.ledger.handles import Handles, is_handle
 from stategate.ledger.invariants import Invariant, check_invariants
 from stategate.ledger.limits import Tally, count, exceeded, take_turn
 from stategate.ledger.receipts import Receipt, find_receipt, write_receipt
-from stategate.ledger.rows import ConstraintRefusal
 from stategate.ledger.spend import Reservation, Shortfall, book_spend, charge, reserve, spent
 from stategate.ledger.transaction import Transaction, watched
 from stategate.storage.errors import Violation
-
-__all__ = [
-    "Ceiling",
-    "ConstraintRefusal",
-    "Contention",
-    "Db",
-    "Handles",
-    "Invariant",
-    "Receipt",
-    "Reservation",
-    "Shortfall",
-    "Tally",
-    "Transaction",
-    "Unaccountable",
-    "Violation",
-    "book_spend",
-    "charge",
-    "check_invariants",
-    "count",
-    "exceeded",
-    "find_receipt",
-    "is_handle",
-    "reserve",
-    "spent",
-    "take_turn",
-    "watched",
-    "write_receipt",
-]

@@ -2,5 +2,3 @@
 
 from stategate.local.model import LocalModel
 from stategate.local.temporal import TemporalServer, temporal_cli
-
-__all__ = ["LocalModel", "TemporalServer", "temporal_cli"]

@@ -3,5 +3,3 @@
 from stategate.models.errors import ModelError
 from stategate.models.model import Model
 from stategate.models.prices import FREE, Price
-
-__all__ = ["FREE", "Model", "ModelError", "Price"]

@@ -4,17 +4,4 @@ from stategate.replay.database import ReadBodies
 from stategate.replay.shadow import Judgement, Shadow
 from stategate.replay.tally import Tally
 from stategate.replay.transcripts import Problem, Transcript, read_transcripts, transcript_of
-from stategate.replay.whatif import Difference, past_runs
-
-__all__ = [
-    "Difference",
-    "Judgement",
-    "Problem",
-    "ReadBodies",
-    "Shadow",
-    "Tally",
-    "Transcript",
-    "past_runs",
-    "read_transcripts",
-    "transcript_of",
-]
+from stategate.replay.whatif import past_runs

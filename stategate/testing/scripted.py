@@ -20,19 +20,6 @@ from stategate.models.model import Api
 from stategate.models.providers.openai import chat, schema
 from stategate.testing.scripted_wire import read_request, write_reply
 
-__all__ = [
-    "InProcessModel",
-    "Move",
-    "Script",
-    "ScriptedModel",
-    "Turn",
-    "call",
-    "http_error",
-    "in_order",
-    "raw_call",
-    "raw_reply",
-]
-
 
 @dataclass(frozen=True)
 class Turn:

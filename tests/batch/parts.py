@@ -23,7 +23,7 @@ from stategate import (
 from stategate.batch import store
 from stategate.batch.report import report
 from stategate.deploying import deploy
-from stategate.runtime import connect
+from stategate.runtime.connection import connect
 from stategate.serving import project_worker
 from stategate.testing.scripted import InProcessModel, call
 

@@ -17,7 +17,7 @@ from stategate.batch import activities
 from stategate.batch.traces import read_trace
 from stategate.local.process import tethered
 from stategate.memory import MemoryStore
-from stategate.runtime import connect
+from stategate.runtime.connection import connect
 from stategate.storage import Database, schema
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import InProcessModel, ScriptedModel, call

@@ -17,7 +17,7 @@ from stategate.errors import SetupError
 from stategate.local import LocalModel, TemporalServer
 from stategate.models import Model
 from stategate.models.settings import variables
-from stategate.runtime import connect
+from stategate.runtime.connection import connect
 from stategate.storage import Database
 from stategate.testing.scripted import Move, Script, ScriptedModel, Turn
 from stategate.testing.tour import Sample, sample_of

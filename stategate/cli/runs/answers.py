@@ -19,8 +19,8 @@ from stategate.cli.runs.remote import (
 )
 from stategate.engine.reports import Status
 from stategate.errors import InputError
-from stategate.runtime import connect
 from stategate.runtime.client import RunHandle
+from stategate.runtime.connection import connect
 
 _request = click.option("--request", help="The request's id. Without it, you are shown and asked.")
 _note = click.option("--note", default="", help="For the journal; `revise` tells it to the model.")

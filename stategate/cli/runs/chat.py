@@ -24,8 +24,8 @@ from stategate.graph.markers import Owner, UserWords, fields_marked
 from stategate.graph.states import Chat
 from stategate.graph.tools import Fact
 from stategate.jsondata import Json
-from stategate.runtime import connect
 from stategate.runtime.client import RunHandle
+from stategate.runtime.connection import connect
 
 
 @click.command()

@@ -12,7 +12,7 @@ from stategate.cli.console import json_option, print_json, say
 from stategate.cli.project import load_agents
 from stategate.inbox import Access, Desk, serve_inbox
 from stategate.inbox.access import LOOPBACK_NAMES
-from stategate.runtime import connect
+from stategate.runtime.connection import connect
 from stategate.runtime.logs import configure_logging
 from stategate.storage import Database
 

@@ -7,8 +7,8 @@ import click
 from stategate.cli.console import json_option, notify, print_json, say
 from stategate.cli.runs.remote import JsonObject, conclude, describe, execute, look_up, tell_stall
 from stategate.jsondata import Json
-from stategate.runtime import connect
 from stategate.runtime.client import RunHandle
+from stategate.runtime.connection import connect
 
 
 @click.command()

@@ -4,8 +4,8 @@ import click
 
 from stategate.cli.console import json_option
 from stategate.cli.runs.remote import execute, look_up, report
-from stategate.runtime import connect
 from stategate.runtime.client import RunHandle
+from stategate.runtime.connection import connect
 
 
 @click.command()

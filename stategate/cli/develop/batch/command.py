@@ -26,7 +26,7 @@ from stategate.engine.deployment import Deployment
 from stategate.errors import InputError
 from stategate.gate.budgets import Amount
 from stategate.graph.faults import rules_of
-from stategate.runtime import task_queue
+from stategate.runtime.connection import task_queue
 from stategate.runtime.logs import configure_logging
 from stategate.storage import Database
 

@@ -27,7 +27,7 @@ from stategate.errors import RunFailed, SetupError
 from stategate.jsondata import Json
 from stategate.local import TemporalServer
 from stategate.models import Model
-from stategate.runtime import connect
+from stategate.runtime.connection import connect
 from stategate.serving import project_worker
 from stategate.storage import Database
 

@@ -8,9 +8,9 @@ from sqlalchemy import Connection, or_, select
 
 from stategate.audit.building import Builder
 from stategate.audit.graph import Graph, Node
-from stategate.audit.reading import AnyRow, events_of, line_to, mask_of, with_rows
+from stategate.audit.reading import AnyRow, events_of, mask_of, with_rows
 from stategate.errors import InputError
-from stategate.journal import find_run
+from stategate.journal import find_run, line_to
 from stategate.storage.schema import pruned
 from stategate.text import clip
 

@@ -10,7 +10,8 @@ from typing import Any, TextIO
 from sqlalchemy import Connection, select
 
 from stategate.audit.explanation import run_named
-from stategate.audit.reading import AnyRow, body_of, line_to, mask_of, with_rows
+from stategate.audit.reading import AnyRow, body_of, mask_of, with_rows
+from stategate.journal import line_to
 from stategate.jsondata import Json
 from stategate.storage.schema import runs
 from stategate.text import MASK, UNSEEN, Mask

@@ -60,17 +60,6 @@ def body_of(row: AnyRow) -> Json:
     return body
 
 
-def line_to(head: str, rows: Iterable[AnyRow], run_id: str) -> list[AnyRow]:
-    """The entries that lead to the head, oldest first."""
-    unseen, line = {row.hash: row for row in rows}, []
-    while head:
-        if head not in unseen:
-            raise StategateError(f"run {run_id} lacks an entry. Run `stategate verify`")
-        line.append(unseen.pop(head))
-        head = line[-1].parent
-    return line[::-1]
-
-
 def events_of(line: Iterable[AnyRow], mask: Mask) -> Iterator[tuple[Event, datetime]]:
     for row in line:
         if row.body is not None and row.kind in _TELLING:

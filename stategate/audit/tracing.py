@@ -10,8 +10,9 @@ from sqlalchemy import ColumnElement, Connection, exists, select
 from stategate.audit.building import Builder
 from stategate.audit.explanation import one_line
 from stategate.audit.graph import Edge, Graph, Node
-from stategate.audit.reading import AnyRow, events_of, line_to, mask_of, with_rows
+from stategate.audit.reading import AnyRow, events_of, mask_of, with_rows
 from stategate.errors import InputError
+from stategate.journal import line_to
 from stategate.storage.schema import mentions, runs
 
 Did = Literal["read", "allowed", "refused", "changed"]

@@ -4,10 +4,10 @@ import re
 
 from stategate.agent.agent import Toolbox
 from stategate.context import tools as t
-from stategate.context.handles import event_at
 from stategate.engine.step import Step
 from stategate.errors import Refusal
 from stategate.gate import events as e
+from stategate.journal import event_at
 from stategate.jsondata import canonical
 from stategate.prompt.results import chosen, fitted
 
@@ -47,10 +47,8 @@ def write_scratchpad(call: t.WriteScratchpad) -> t.Saved:
 
 
 def _event(step: Step, seq: int) -> e.Event | None:
-    run, head = step.run.id, step.before.head
-    if seq > head.seq:
-        return None
-    return step.database.read(lambda connection: event_at(connection, run, head.hash, seq))
+    """A handle is an event's place in the journal."""
+    return step.database.read(lambda c: event_at(c, step.run.id, step.before.head, seq))
 
 
 def _result(step: Step, handle: int) -> str:

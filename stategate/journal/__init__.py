@@ -5,9 +5,11 @@ from stategate.journal.store import (
     append,
     chain,
     entries_of,
+    event_at,
     events_of,
     events_of_kind,
     execution_at,
     find_run,
+    line_to,
     recorded_step,
 )

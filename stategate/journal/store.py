@@ -1,7 +1,7 @@
 """Writing a step's entries, and reading a run's chain."""
 
 import secrets
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
 from typing import Any, TypeVar
 
@@ -14,6 +14,7 @@ from stategate.storage import uuid7
 from stategate.storage.schema import journal, runs
 
 E = TypeVar("E", bound=Event)
+R = TypeVar("R", bound="Row[*tuple[Any, ...]]")
 
 _c = journal.c
 _OF_RUN = _c.run_id == bindparam("run")
@@ -54,20 +55,34 @@ def recorded_step(connection: Connection, run_id: str, execution: str, head: Hea
     return sorted(map(_entry, connection.execute(_STEP, where)), key=lambda entry: entry.seq)
 
 
-def chain(connection: Connection, run_id: str, head: str) -> Iterator[Entry]:
-    """The entries that lead to a head, oldest first, without other forks."""
-    parents = {row.hash: row.parent for row in connection.execute(_LINKS, {"run": run_id})}
-    wanted = set()
+def line_to(head: str, rows: Iterable[R], run_id: str) -> list[R]:
+    """Of a run's rows on all its forks, those that lead to the head, oldest first."""
+    unseen, line = {row.hash: row for row in rows}, []
     while head:
-        if head not in parents:
+        if head not in unseen:
             raise StategateError(
                 f"the journal lacks entry {head[:12]} of run {run_id}. Check that all workers "
                 "share one STATEGATE_DATABASE_URL, and run `stategate verify`"
             )
-        wanted.add(head)
-        head = parents.pop(head)
+        line.append(unseen.pop(head))
+        head = line[-1].parent
+    return line[::-1]
+
+
+def chain(connection: Connection, run_id: str, head: str) -> Iterator[Entry]:
+    """The entries that lead to a head, oldest first, without other forks."""
+    wanted = set(_hashes_to(connection, run_id, head))
     with connection.execute(_ENTRIES, {"run": run_id}) as rows:
         yield from (_entry(row) for row in rows if row.hash in wanted)
+
+
+def event_at(connection: Connection, run_id: str, head: Head, seq: int) -> Event | None:
+    """None where the chain that leads to `head` has no such entry, or its body is erased."""
+    if not 1 <= seq <= head.seq:
+        return None
+    wanted = _hashes_to(connection, run_id, head.hash)[seq - 1]
+    query = journal.select().where(_OF_RUN, _c.seq == seq, _c.hash == wanted)
+    return _entry(connection.execute(query, {"run": run_id}).one()).event
 
 
 def entries_of(connection: Connection, name: str) -> list[Entry]:
@@ -99,6 +114,11 @@ def find_run(connection: Connection, name: str) -> Row[Any]:
         if row := connection.execute(_NEWEST.where(column == name)).first():
             return row
     raise InputError(f"the journal has no run {name!r}. Check the id and STATEGATE_DATABASE_URL")
+
+
+def _hashes_to(connection: Connection, run_id: str, head: str) -> list[str]:
+    links = connection.execute(_LINKS, {"run": run_id})
+    return [row.hash for row in line_to(head, links, run_id)]
 
 
 def _step(execution: str, head: Head) -> str:

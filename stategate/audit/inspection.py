@@ -9,12 +9,12 @@ from sqlalchemy import Connection, Row, except_, select, union
 
 from stategate.audit import raw
 from stategate.audit.chains import Chain, Fault
-from stategate.audit.reading import batches
 from stategate.audit.seals import Seal, receipt_faults, seal_in
+from stategate.chunking import chunked
 from stategate.storage.schema import journal, pruned, receipts, runs
 from stategate.text import clip
 
-BATCH = 100
+CHUNK = 100
 
 
 @dataclass(frozen=True)
@@ -82,7 +82,7 @@ def inspect_all(connection: Connection) -> Iterator[Inspected]:
         yield from _with_the_rest(connection, chains)
     named = union(select(runs.c.id), select(receipts.c.run_id), select(pruned.c.run_id)).subquery()
     others = except_(select(named), select(journal.c.run_id))
-    with connection.execute(others.execution_options(yield_per=BATCH)) as rows:
+    with connection.execute(others.execution_options(yield_per=CHUNK)) as rows:
         yield from _with_the_rest(connection, (Chain(run_id) for (run_id,) in rows))
 
 
@@ -92,11 +92,11 @@ def inspect(connection: Connection, run_ids: Sequence[str]) -> list[Inspected]:
 
 
 def _with_the_rest(connection: Connection, chains: Iterable[Chain]) -> Iterator[Inspected]:
-    for batch in batches(chains, BATCH):
-        ids = [chain.run_id for chain in batch]
+    for chunk in chunked(chains, CHUNK):
+        ids = [chain.run_id for chain in chunk]
         rows, held, stubs = (
             raw.by_run(connection, table, ids) for table in (runs, receipts, pruned)
         )
-        for chain in batch:
+        for chain in chunk:
             row, stub = (each.get(chain.run_id, [None])[0] for each in (rows, stubs))
             yield Inspected(chain, row, held.get(chain.run_id, ()), stub)

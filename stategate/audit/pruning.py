@@ -9,7 +9,7 @@ from typing import Any
 from sqlalchemy import Connection, Delete, bindparam, case, exists, select
 
 from stategate.audit import raw, seals
-from stategate.audit.inspection import BATCH, Inspected, inspect
+from stategate.audit.inspection import CHUNK, Inspected, inspect
 from stategate.audit.reading import body_of
 from stategate.storage import Database
 from stategate.storage.schema import (
@@ -78,7 +78,7 @@ def prune(
 
 def _next_ids(connection: Connection, before: datetime, after: str) -> Sequence[str]:
     old = select(runs.c.id).where(runs.c.ended_at < before, runs.c.id > after)
-    return connection.scalars(old.order_by(runs.c.id).limit(BATCH)).all()
+    return connection.scalars(old.order_by(runs.c.id).limit(CHUNK)).all()
 
 
 def _prune_runs(

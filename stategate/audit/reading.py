@@ -3,18 +3,17 @@
 import json
 from collections.abc import Iterable, Iterator
 from datetime import datetime
-from itertools import islice
-from typing import Any, TypeAlias, TypeVar
+from typing import Any, TypeAlias
 
 from sqlalchemy import Connection, Row, bindparam, select
 
+from stategate.chunking import chunked
 from stategate.errors import StategateError
 from stategate.gate.events import EVENT, Event
 from stategate.jsondata import Json
 from stategate.storage.schema import journal
 from stategate.text import Mask
 
-T = TypeVar("T")
 AnyRow: TypeAlias = "Row[*tuple[Any, ...]]"
 
 _c = journal.c
@@ -31,17 +30,11 @@ def with_rows(
     connection: Connection, runs: Iterable[AnyRow]
 ) -> Iterator[tuple[AnyRow, list[AnyRow]]]:
     """Each run with its entries on all forks, in the order of their positions."""
-    for batch in batches(runs, 25):
-        found: dict[str, list[AnyRow]] = {run.id: [] for run in batch}
+    for chunk in chunked(runs, 25):
+        found: dict[str, list[AnyRow]] = {run.id: [] for run in chunk}
         for row in connection.execute(_OF_RUNS, {"runs": list(found)}).all():
             found[row.run_id].append(row)
-        yield from ((run, found[run.id]) for run in batch)
-
-
-def batches(items: Iterable[T], size: int) -> Iterator[list[T]]:
-    rest = iter(items)
-    while batch := list(islice(rest, size)):
-        yield batch
+        yield from ((run, found[run.id]) for run in chunk)
 
 
 def mask_of(rows: Iterable[AnyRow]) -> Mask:

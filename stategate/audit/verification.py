@@ -9,8 +9,8 @@ from sqlalchemy import Connection
 
 from stategate.audit import checkpoints, raw
 from stategate.audit.chains import Fault
-from stategate.audit.inspection import BATCH, Inspected, inspect, inspect_all
-from stategate.audit.reading import batches
+from stategate.audit.inspection import CHUNK, Inspected, inspect, inspect_all
+from stategate.chunking import chunked
 
 MOST_FINDINGS = 100
 
@@ -82,9 +82,9 @@ def _count(report: Report, run: Inspected) -> None:
 
 def _compare(connection: Connection, report: Report, marks: Iterable[checkpoints.Mark]) -> None:
     report.compared = 0
-    for batch in batches(marks, BATCH):
-        report.compared += len(batch)
-        for mark, run in zip(batch, inspect(connection, [m.run_id for m in batch]), strict=True):
+    for chunk in chunked(marks, CHUNK):
+        report.compared += len(chunk)
+        for mark, run in zip(chunk, inspect(connection, [m.run_id for m in chunk]), strict=True):
             fault = next(checkpoints.faults_since(mark, run), None)
             is_told = run.is_known and run.first_fault()
             if fault and not is_told:

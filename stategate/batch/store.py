@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from datetime import UTC, datetime
 from hashlib import sha256
-from itertools import islice
 from typing import Any, Literal
 
 from sqlalchemy import Connection, Row, bindparam, exists, func, select
@@ -11,6 +10,7 @@ from sqlalchemy import Connection, Row, bindparam, exists, func, select
 from stategate.batch.inputs import Item
 from stategate.batch.outline import outline
 from stategate.batch.plan import MAX_UNITS, VERSION, Batch, Host, Plan, check_id
+from stategate.chunking import chunked
 from stategate.errors import InputError, SetupError
 from stategate.graph.rules import Rules
 from stategate.jsondata import digest
@@ -62,7 +62,7 @@ def create(connection: Connection, batch: Batch, items: Iterable[Item]) -> Batch
     row = {"id": batch.id, "version": VERSION, "body": batch.model_dump_json()}
     connection.execute(batches.insert(), row | {"created_at": datetime.now(UTC)})
     rows = (_unit(batch, number, item) for number, item in enumerate(items, 1))
-    while chunk := list(islice(rows, _CHUNK)):
+    for chunk in chunked(rows, _CHUNK):
         connection.execute(batch_units.insert(), chunk)
     return batch
 

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from sqlalchemy import Connection, select, update
 
+from stategate.chunking import chunked
 from stategate.memory import writing
 from stategate.memory.items import SEARCHABLE, Item, Kind, Memory
 from stategate.storage.schema import memory
@@ -53,12 +54,12 @@ def summary_of(turns: Sequence[Item], text: str) -> Memory:
 def still_active(connection: Connection, turns: Sequence[Item]) -> bool:
     active = select(memory.c.id).where(memory.c.status == "active")
     return all(
-        len(connection.execute(active.where(memory.c.id.in_(batch))).all()) == len(batch)
-        for batch in writing.batches(turn.id for turn in turns)
+        len(connection.execute(active.where(memory.c.id.in_(chunk))).all()) == len(chunk)
+        for chunk in chunked(turn.id for turn in turns)
     )
 
 
 def fold(connection: Connection, turns: Sequence[Item], summary: int) -> None:
     folded = update(memory).values(status="compressed", replaced_by=summary)
-    for batch in writing.batches(turn.id for turn in turns):
-        connection.execute(folded.where(memory.c.id.in_(batch)))
+    for chunk in chunked(turn.id for turn in turns):
+        connection.execute(folded.where(memory.c.id.in_(chunk)))

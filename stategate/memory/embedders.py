@@ -10,6 +10,7 @@ from importlib import util
 from pathlib import Path
 from typing import Any, Protocol
 
+from stategate.chunking import chunked
 from stategate.errors import SetupError, import_extra
 
 _HUB_MODEL = "Xenova/all-MiniLM-L6-v2"
@@ -89,8 +90,7 @@ class EndpointEmbedder:
         )
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
-        batches = (texts[start : start + 64] for start in range(0, len(texts), 64))
-        return [vector for batch in batches for vector in self._request(batch)]
+        return [vector for chunk in chunked(texts, 64) for vector in self._request(chunk)]
 
     def _request(self, texts: Sequence[str]) -> list[list[float]]:
         import openai

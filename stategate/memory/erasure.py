@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 from sqlalchemy import Connection, delete, exc, select, update
 
+from stategate.chunking import chunked
 from stategate.memory import keywords, writing
 from stategate.storage import Database, DatabaseUnavailable, migrate, schema
 
@@ -39,8 +40,8 @@ def _erase_memory(connection: Connection, owner: str) -> int:
     writing.lock(connection, [owner])
     items = connection.scalars(select(schema.memory.c.id).where(schema.memory.c.owner == owner))
     ids = items.all()
-    for batch in writing.batches(ids):
-        keywords.remove(connection, batch)
+    for chunk in chunked(ids):
+        keywords.remove(connection, chunk)
     for table in _TABLES:
         connection.execute(delete(table).where(table.c.owner == owner))
     keywords.purge(connection)

@@ -1,12 +1,12 @@
 """Saving an item: at most once, merged with its duplicate, or set against what it contradicts."""
 
 import json
-from collections.abc import Iterable, Sequence
-from itertools import islice
+from collections.abc import Iterable
 from typing import Any
 
 from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select, update
 
+from stategate.chunking import chunked
 from stategate.memory import keywords, vectors
 from stategate.memory.items import (
     Kind,
@@ -68,11 +68,11 @@ def retire(
     connection: Connection, items: Iterable[int], status: Status, by: int | None = None
 ) -> None:
     """Take items out of search. They stay as history."""
-    for batch in batches(items):
-        keywords.remove(connection, batch)
-        connection.execute(delete(memory_vectors).where(memory_vectors.c.item_id.in_(batch)))
+    for chunk in chunked(items):
+        keywords.remove(connection, chunk)
+        connection.execute(delete(memory_vectors).where(memory_vectors.c.item_id.in_(chunk)))
         changes = {"status": status, **({"replaced_by": by} if by else {})}
-        connection.execute(update(memory).where(memory.c.id.in_(batch)).values(changes))
+        connection.execute(update(memory).where(memory.c.id.in_(chunk)).values(changes))
 
 
 def has_trusted(connection: Connection, thread: str) -> bool:
@@ -96,12 +96,6 @@ def retire_unclaimed(connection: Connection, items: Iterable[int]) -> None:
             retire(connection, [item], "superseded")
         else:
             connection.execute(update(memory).where(memory.c.id == item).values(source=source))
-
-
-def batches(items: Iterable[int]) -> Iterable[Sequence[int]]:
-    """Few enough at a time to be a statement's parameters."""
-    rest = iter(items)
-    return iter(lambda: list(islice(rest, 500)), [])
 
 
 def _place(

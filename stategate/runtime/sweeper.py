@@ -13,6 +13,7 @@ from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.exceptions import WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from stategate.chunking import chunked
 from stategate.engine.abandoned import abandon
 from stategate.engine.deployment import Deployment
 from stategate.engine.telemetry import log
@@ -24,7 +25,6 @@ from stategate.storage.threads import in_thread
 _CUT_SHORT = 'ExecutionStatus IN ("Terminated", "TimedOut", "Failed", "Canceled")'
 _LAG = timedelta(minutes=2)  # of Temporal's lists, and between clocks
 _THOROUGH_EVERY = 30  # sweeps
-_CHUNK = 500
 
 
 @asynccontextmanager
@@ -55,9 +55,8 @@ class _Sweeper:
         if self._since:
             query += f' AND CloseTime > "{(self._since - _LAG).isoformat()}"'
         listed = self._client.list_workflows(query)
-        names = list({each.id.removeprefix(f"{RESCUE}/") async for each in listed})
-        for start in range(0, len(names), _CHUNK):
-            chunk = names[start : start + _CHUNK]
+        names = {each.id.removeprefix(f"{RESCUE}/") async for each in listed}
+        for chunk in chunked(names):
             await self._end_if_gone(runs.c.workflow_id.in_(chunk) | runs.c.id.in_(chunk), False)
         self._since = began
 

@@ -17,8 +17,8 @@ from typing import Any
 import click
 
 from stategate.cli.console import print_table
-from stategate.cli.develop.stack import connect_to
 from stategate.local import TemporalServer
+from stategate.runtime.connection import connect_locally
 
 BATCH = "benchmark"
 COMPARED = ("ms_per_unit", "peak_mb", "server_peak_mb", "history_events")
@@ -64,7 +64,7 @@ def measure(pipeline: str, units: int) -> dict[str, Any]:
 
 async def parent_histories(server: TemporalServer) -> list[int]:
     """The length of each execution's history, from the last back to the first."""
-    client, run_id = await connect_to(server), None
+    client, run_id = await connect_locally(server.address), None
     lengths: list[int] = []
     while run_id != "":
         history = await client.get_workflow_handle(BATCH, run_id=run_id).fetch_history()

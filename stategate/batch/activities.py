@@ -9,7 +9,7 @@ from temporalio import activity
 from temporalio.client import WorkflowExecutionStatus as Execution
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
 from temporalio.plugin import SimplePlugin
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from stategate import ledger
 from stategate.batch import store
@@ -20,6 +20,7 @@ from stategate.batch.workflow import WORKFLOW, BatchWorkflow, Page, Unit, activi
 from stategate.engine.deployment import Deployment
 from stategate.errors import DefinitionError, StategateError
 from stategate.jsondata import Json
+from stategate.runtime.connection import describe
 from stategate.storage import DatabaseUnavailable
 from stategate.storage.schema import runs
 from stategate.storage.threads import in_thread
@@ -116,13 +117,9 @@ async def _reclaim(deployment: Deployment, order: Json) -> store.Standing:
     """Settle a unit that an earlier execution started, once its workflow has closed or is gone."""
     batch = await in_thread(deployment.database.read, partial(store.load, name=order["batch"]))
     name = batch.workflow_id(order["number"], order["attempt"])
-    try:
-        described = await activity.client().get_workflow_handle(name).describe()
-        if described.status in (Execution.RUNNING, Execution.CONTINUED_AS_NEW):
-            raise _StillRunning(f"{name} is still running")
-    except RPCError as error:
-        if error.status != RPCStatusCode.NOT_FOUND:
-            raise
+    found = await describe(activity.client(), name)
+    if found and found.status in (Execution.RUNNING, Execution.CONTINUED_AS_NEW):
+        raise _StillRunning(f"{name} is still running")
     return await _settle(deployment, order)
 
 

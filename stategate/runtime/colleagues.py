@@ -6,15 +6,13 @@ from datetime import timedelta
 from typing import Any
 
 from temporalio import activity, workflow
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
 from temporalio.client import Client, WorkflowFailureError
 from temporalio.common import RetryPolicy
 from temporalio.service import RPCError
 
 from stategate.engine.deployment import Deployment
 from stategate.errors import SetupError
+from stategate.runtime.connection import pollers
 from stategate.runtime.scheduling import activity_name
 from stategate.storage import DatabaseUnavailable, uuid7
 from stategate.storage.schema import reservations
@@ -41,10 +39,8 @@ def answering(deployment: Deployment) -> Callable[..., Any]:
     @activity.defn(name=_NAME)
     async def same_database(mark: str) -> str | None:
         """This worker's database, if it lacks the mark."""
-        database, query = (
-            deployment.database,
-            reservations.select().where(reservations.c.id == mark),
-        )
+        database = deployment.database
+        query = reservations.select().where(reservations.c.id == mark)
         found = await in_thread(database.read, lambda connection: connection.execute(query).first())
         return None if found else database.describe()
 
@@ -55,22 +51,13 @@ async def require_same_database(client: Client, deployment: Deployment, queue: s
     other = None
     # Without an answer the worker starts. A step that reaches the wrong database only stalls.
     with suppress(RPCError, WorkflowFailureError, DatabaseUnavailable):
-        other = await _ask(client, deployment, queue) if await _is_polled(client, queue) else None
+        other = await _ask(client, deployment, queue) if await pollers(client, queue) else None
     if other:
         raise SetupError(
             f"a worker on the task queue {queue!r} uses another database ({other}) than this one "
             f"({deployment.database.describe()}). Give both the same STATEGATE_DATABASE_URL, "
             "or this one its own STATEGATE_TASK_QUEUE"
         )
-
-
-async def _is_polled(client: Client, queue: str) -> bool:
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace,
-        task_queue=TaskQueue(name=queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-    )
-    return bool((await client.workflow_service.describe_task_queue(request)).pollers)
 
 
 async def _ask(client: Client, deployment: Deployment, queue: str) -> str | None:

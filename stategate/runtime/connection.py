@@ -2,11 +2,15 @@
 
 import logging
 import os
+from collections.abc import Sequence
 from functools import cache
 from importlib import import_module
 from typing import Any
 
-from temporalio.client import Client
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import PollerInfo, TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client, WorkflowExecutionDescription
 from temporalio.converter import (
     DataConverter,
     DefaultFailureConverterWithEncodedAttributes,
@@ -14,6 +18,7 @@ from temporalio.converter import (
 )
 from temporalio.envconfig import ClientConfig
 from temporalio.runtime import LogForwardingConfig, LoggingConfig, Runtime, TelemetryConfig
+from temporalio.service import RPCError, RPCStatusCode
 
 from stategate.errors import SetupError
 
@@ -35,6 +40,33 @@ async def connect(address: str | None = None, **options: Any) -> Client:
             "Start one with `stategate dev`, or set TEMPORAL_ADDRESS "
             f"({str(error).partition(': ')[0]})"
         ) from error
+
+
+async def connect_locally(address: str) -> Client:
+    """To a development server. Settings that are meant for another cluster do not apply."""
+    return await connect(address, namespace="default", tls=False, api_key=None, rpc_metadata={})
+
+
+async def describe(
+    client: Client, workflow_id: str, execution: str | None = None
+) -> WorkflowExecutionDescription | None:
+    """None if Temporal knows no such workflow."""
+    try:
+        return await client.get_workflow_handle(workflow_id, run_id=execution).describe()
+    except RPCError as error:
+        if error.status == RPCStatusCode.NOT_FOUND:
+            return None
+        raise
+
+
+async def pollers(client: Client, queue: str) -> Sequence[PollerInfo]:
+    """The workers that have lately asked the queue for workflows."""
+    request = DescribeTaskQueueRequest(
+        namespace=client.namespace,
+        task_queue=TaskQueue(name=queue),
+        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+    )
+    return (await client.workflow_service.describe_task_queue(request)).pollers
 
 
 @cache

@@ -9,14 +9,14 @@ from itertools import count
 from typing import Any
 
 from sqlalchemy import ColumnElement, Row, select
-from temporalio.client import Client, WorkflowExecutionDescription
+from temporalio.client import Client
 from temporalio.exceptions import WorkflowAlreadyStartedError
-from temporalio.service import RPCError, RPCStatusCode
 
 from stategate.chunking import chunked
 from stategate.engine.abandoned import abandon
 from stategate.engine.deployment import Deployment
 from stategate.engine.telemetry import log
+from stategate.runtime.connection import describe
 from stategate.runtime.workflow_types import RESCUE
 from stategate.storage import DatabaseUnavailable
 from stategate.storage.schema import outbox, runs
@@ -77,24 +77,14 @@ class _Sweeper:
             self._deployment.database.read, lambda connection: connection.execute(query).all()
         )
         for run_id, name in ((row.id, row.workflow_id) for row in rows):
-            found = await self._describe(name)
+            found = await describe(self._client, name)
             if found and found.raw_info.first_run_id not in ("", run_id):  # the id was used again
-                found = await self._describe(name, run_id)
+                found = await describe(self._client, name, run_id)
             if found and found.close_time and found.status:
                 how = found.status.name.lower().replace("_", " ")
                 await self._end(run_id, f"its workflow is closed ({how})", found.run_id)
             elif found is None and even_if_unknown:
                 await self._end(run_id, "its workflow is gone", "")
-
-    async def _describe(
-        self, name: str, run_id: str | None = None
-    ) -> WorkflowExecutionDescription | None:
-        try:
-            return await self._client.get_workflow_handle(name, run_id=run_id).describe()
-        except RPCError as error:
-            if error.status == RPCStatusCode.NOT_FOUND:
-                return None
-            raise
 
     async def _end(self, run_id: str, reason: str, execution: str) -> None:
         try:

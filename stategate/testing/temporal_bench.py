@@ -21,7 +21,7 @@ from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.models import Model
 from stategate.runtime.client import RunHandle
-from stategate.runtime.connection import connect
+from stategate.runtime.connection import connect_locally
 from stategate.runtime.worker import agent_worker
 from stategate.testing.bench import Bench, BenchRun
 from stategate.testing.scripted import InProcessModel, Script
@@ -52,10 +52,8 @@ class TemporalBench(Bench):
         self._loop = asyncio.new_event_loop()
         self._thread = threading.Thread(target=self._loop.run_forever, daemon=True)
         self._thread.start()
-        # Settings that are meant for another cluster do not apply.
-        plain: Json = {"namespace": "default", "tls": False, "api_key": None, "rpc_metadata": {}}
         try:
-            self.client = self._wait_for(connect(self._address, **plain))
+            self.client = self._wait_for(connect_locally(self._address))
         except BaseException:
             self.__exit__()
             raise

@@ -16,7 +16,7 @@ from stategate.agent.faults import metadata_of
 from stategate.cli.console import ask, is_terminal, json_option, print_json, print_table, say
 from stategate.cli.develop.narration import Narrator
 from stategate.cli.develop.scenes import Play
-from stategate.cli.develop.stack import Chosen, connect_to, model_option, samples_of, start_model
+from stategate.cli.develop.stack import Chosen, model_option, samples_of, start_model
 from stategate.cli.project import load_agents
 from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
@@ -24,6 +24,7 @@ from stategate.errors import InputError, RunFailed
 from stategate.jsondata import Json
 from stategate.local import TemporalServer
 from stategate.runtime.client import RunHandle
+from stategate.runtime.connection import connect_locally
 from stategate.runtime.logs import configure_logging
 from stategate.runtime.worker import agent_worker
 from stategate.storage import Database
@@ -105,7 +106,7 @@ async def _tour(
     is_interactive, runs = is_terminal() and not as_json, []
     if not as_json:
         _introduce(agent, chosen, server, is_interactive)
-    client = await connect_to(server)
+    client = await connect_locally(server.address)
     async with agent_worker(client, deployment):
         for scene in sample.scenes:
             if scene.scripted_only and chosen.kind != "scripted":

@@ -17,14 +17,7 @@ from temporalio.client import Client
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import FOR_USERS, Approvers
 from stategate.cli.console import json_option, say
-from stategate.cli.develop.stack import (
-    Chosen,
-    connect_to,
-    furnish,
-    model_option,
-    samples_of,
-    start_model,
-)
+from stategate.cli.develop.stack import Chosen, furnish, model_option, samples_of, start_model
 from stategate.cli.operate.keygen import KEYS
 from stategate.cli.project import load_agents
 from stategate.deploying import deploy
@@ -34,6 +27,7 @@ from stategate.gate.signals import person
 from stategate.inbox import local_inbox
 from stategate.jsondata import Json
 from stategate.local import TemporalServer
+from stategate.runtime.connection import connect_locally
 from stategate.runtime.logs import configure_logging
 from stategate.serving import project_worker
 from stategate.storage import Database, migrate
@@ -126,7 +120,7 @@ async def _serve(
     user: str,
     as_json: bool,
 ) -> None:
-    stop, client = asyncio.Event(), await connect_to(server)
+    stop, client = asyncio.Event(), await connect_locally(server.address)
     for each in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(each, stop.set)
     async with project_worker(client, deployment), AsyncExitStack() as serving:

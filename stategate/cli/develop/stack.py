@@ -8,16 +8,14 @@ from typing import Literal
 
 import click
 from sqlalchemy import inspect
-from temporalio.client import Client
 
 from stategate.agent.agent import Agent
 from stategate.agent.faults import metadata_of
 from stategate.cli.console import notify
 from stategate.errors import SetupError
-from stategate.local import LocalModel, TemporalServer
+from stategate.local import LocalModel
 from stategate.models import Model
 from stategate.models.settings import variables
-from stategate.runtime.connection import connect
 from stategate.storage import Database
 from stategate.testing.scripted import Move, Script, ScriptedModel, Turn
 from stategate.testing.tour import Sample, sample_of
@@ -81,13 +79,6 @@ def start_model(running: ExitStack, wanted: str | None, samples: Mapping[Agent, 
     if not samples:
         raise SetupError("the scripted model has no script. Declare one in samples/AGENT.py")
     return Chosen("scripted", running.enter_context(ScriptedModel(_script(samples))).model())
-
-
-async def connect_to(server: TemporalServer) -> Client:
-    """Settings that are meant for another cluster do not apply."""
-    return await connect(
-        server.address, namespace="default", tls=False, api_key=None, rpc_metadata={}
-    )
 
 
 def _is_set(endpoint: str | None) -> bool:

@@ -18,9 +18,7 @@ from sqlalchemy import (
     select,
     text,
 )
-from temporalio.api.enums.v1 import TaskQueueType
-from temporalio.api.taskqueue.v1 import TaskQueue
-from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest, DescribeTaskQueueRequest
+from temporalio.api.workflowservice.v1 import DescribeNamespaceRequest
 from temporalio.service import RPCError
 
 from stategate.agent.agent import Agent
@@ -35,7 +33,7 @@ from stategate.graph.states import Approval, Confirmation
 from stategate.models import Model
 from stategate.models.messages import Prompt, Said
 from stategate.models.providers.openai.wire import UNINTELLIGIBLE
-from stategate.runtime.connection import connect, task_queue
+from stategate.runtime.connection import connect, pollers, task_queue
 from stategate.runtime.logs import configure_logging
 from stategate.storage import Database, migrate, rights
 from stategate.storage.database import DEFAULT_URL
@@ -120,16 +118,11 @@ async def _temporal() -> str:
 
 async def _worker() -> str:
     client, queue = await connect(), task_queue()
-    request = DescribeTaskQueueRequest(
-        namespace=client.namespace,
-        task_queue=TaskQueue(name=queue),
-        task_queue_type=TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
-    )
     try:
-        described = await client.workflow_service.describe_task_queue(request)
+        workers = await pollers(client, queue)
     except RPCError as error:
         raise SetupError(f"Temporal says {error.message!r}. Check STATEGATE_TASK_QUEUE") from None
-    silences = [time.time() - each.last_access_time.seconds for each in described.pollers]
+    silences = [time.time() - each.last_access_time.seconds for each in workers]
     if not silences or min(silences) > _SILENCE:
         raise SetupError(
             f"no worker polls the task queue {queue!r}. "

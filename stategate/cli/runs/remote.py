@@ -8,13 +8,14 @@ from typing import Any
 
 import click
 from temporalio.client import Client, WorkflowExecutionDescription
-from temporalio.service import RPCError, RPCStatusCode
+from temporalio.service import RPCError
 
 from stategate.cli.console import notify, print_json, say
 from stategate.cli.runs.lines import next_command, print_lines, status_lines
 from stategate.engine.reports import Result, Stalled, Status
 from stategate.errors import InputError, RunFailed, SetupError
 from stategate.jsondata import MAX_INPUT_BYTES, Json, load_object
+from stategate.runtime import connection
 from stategate.runtime.client import RunHandle, require_not_cut_short
 from stategate.runtime.logs import configure_logging
 
@@ -55,10 +56,8 @@ def execute(work: Coroutine[Any, Any, None]) -> None:
 
 async def describe(client: Client, workflow_id: str) -> WorkflowExecutionDescription | None:
     try:
-        return await client.get_workflow_handle(workflow_id).describe()
+        return await connection.describe(client, workflow_id)
     except RPCError as error:
-        if error.status == RPCStatusCode.NOT_FOUND:
-            return None
         raise SetupError(f"Temporal cannot look up {workflow_id!r}: {error.message}") from None
 
 

@@ -20,14 +20,14 @@ from stategate.batch import store
 from stategate.batch.plan import Batch, Plan
 from stategate.batch.traces import result_line
 from stategate.batch.workflow import WORKFLOW
-from stategate.cli.develop.stack import connect_to, furnish, samples_of, start_model
+from stategate.cli.develop.stack import furnish, samples_of, start_model
 from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
 from stategate.errors import RunFailed, SetupError
 from stategate.jsondata import Json
 from stategate.local import TemporalServer
 from stategate.models import Model
-from stategate.runtime.connection import connect
+from stategate.runtime.connection import connect, connect_locally
 from stategate.serving import project_worker
 from stategate.storage import Database
 
@@ -68,7 +68,7 @@ def see_through(
 
 
 async def _host(watch: "_Watch", deployment: Deployment | None, own: TemporalServer | None) -> Json:
-    client = await (connect_to(own) if own else connect())
+    client = await (connect_locally(own.address) if own else connect())
     async with AsyncExitStack() as working:
         if deployment:
             await working.enter_async_context(project_worker(client, deployment, watch.batch.queue))

@@ -22,10 +22,14 @@ def inert(text: object) -> str:
     return UNSEEN.sub(lambda found: ascii(found[0])[1:-1], str(text).replace("\r\n", "\n"))
 
 
+def storable(text: str) -> str:
+    """Without NUL and lone surrogates, which a database cannot hold."""
+    return UNSTORABLE.sub("\ufffd", text)
+
+
 def clip(text: str, length: int) -> str:
     """Text that is safe to store and at most this long."""
-    short = text if len(text) <= length else text[: length - 1] + "…"
-    return UNSTORABLE.sub("\ufffd", short)
+    return storable(text if len(text) <= length else text[: length - 1] + "…")
 
 
 MASK = "•••"

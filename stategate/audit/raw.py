@@ -9,7 +9,7 @@ from sqlalchemy import Connection, Row, Select, Table, func, select, type_coerce
 from sqlalchemy.types import NullType
 
 from stategate.storage import UtcTime
-from stategate.text import clip
+from stategate.text import UNSTORABLE
 
 GARBAGE = (ValueError, TypeError, OverflowError, RecursionError)  # what converting them may raise
 
@@ -55,4 +55,4 @@ def time_of(text: Any) -> datetime:
 
 
 def is_text(value: Any) -> bool:
-    return isinstance(value, str) and clip(value, len(value)) == value
+    return isinstance(value, str) and not UNSTORABLE.search(value)

@@ -16,6 +16,7 @@ from uuid import UUID
 from sqlalchemy import ClauseElement, Column, types
 
 from stategate.errors import DefinitionError, Refusal
+from stategate.text import UNSTORABLE
 
 EXACT = decimal.Context(prec=1000)  # the default context would round sums at 28 digits
 _MAX_DIGITS = 100
@@ -124,11 +125,7 @@ def _choice(column: Column[Any], kind: types.Enum, value: Any) -> str:
 
 
 def _text(column: Column[Any], value: str) -> str:
-    try:
-        storable = b"\0" not in value.encode()
-    except UnicodeEncodeError:
-        storable = False
-    if not storable:
+    if UNSTORABLE.search(value):
         raise Refusal(f"{column} cannot hold a NUL character or a lone surrogate")
     return value
 

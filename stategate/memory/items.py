@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 import unicodedata
 from dataclasses import KW_ONLY, dataclass, field
 from datetime import UTC, datetime
@@ -12,8 +11,7 @@ from typing import Any, Literal, NamedTuple, Self
 from sqlalchemy import Row
 
 from stategate.errors import InputError
-
-UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+from stategate.text import UNSTORABLE, storable
 
 
 class Kind(StrEnum):
@@ -127,11 +125,6 @@ def owner_id(owner: Owner) -> str:
     if len(owner) > 256:
         raise InputError("an owner's id has at most 256 characters.")
     return owner
-
-
-def storable(text: str) -> str:
-    """Replace NUL and lone surrogates, which a database cannot hold."""
-    return UNSTORABLE.sub("\ufffd", text)
 
 
 def spoken(speaker: str, text: str) -> str:

@@ -9,19 +9,10 @@ from sqlalchemy import ColumnElement, Connection, select, update
 from stategate.errors import InputError, SetupError
 from stategate.memory import aging, chunks, erasure, keywords, ranking, vectors, writing
 from stategate.memory.embedders import Embedder, NoEmbeddings, embedder_from_env
-from stategate.memory.items import (
-    EVERYONE,
-    SEARCHABLE,
-    Item,
-    Kind,
-    Memory,
-    Owner,
-    owner_id,
-    spoken,
-    storable,
-)
+from stategate.memory.items import EVERYONE, SEARCHABLE, Item, Kind, Memory, Owner, owner_id, spoken
 from stategate.storage import Database
 from stategate.storage.schema import memory, memory_vectors
+from stategate.text import storable
 
 
 class MemoryStore:

@@ -8,18 +8,10 @@ from sqlalchemy import Connection, Row, bindparam, delete, func, insert, select,
 
 from stategate.chunking import chunked
 from stategate.memory import keywords, vectors
-from stategate.memory.items import (
-    Kind,
-    Memory,
-    Status,
-    canonical,
-    digest,
-    owner_id,
-    spoken,
-    storable,
-)
+from stategate.memory.items import Kind, Memory, Status, canonical, digest, owner_id, spoken
 from stategate.storage import uuid7
 from stategate.storage.schema import memory, memory_keys, memory_vectors
+from stategate.text import storable
 
 VERSION = 1
 # Saying or doing a thing twice is two events, and each summary stands for its own turns.

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field, replace
 from typing import Any
 
 from stategate.models.messages import Call, Prompt, Usage, estimate_tokens, prompt_tokens
+from stategate.text import UNSTORABLE, storable
 
 MAX_REPLY_BYTES = 256 * 1024
 MAX_CALLS = 64
@@ -20,7 +21,6 @@ FILTERED = "the reply was stopped by the provider's content filter"
 REFUSED = "the model refused to answer"
 UNFINISHED = "the server did not finish the reply"
 
-UNSTORABLE = re.compile("[\0\ud800-\udfff]")
 # Takes a backslash before the character with it, or that would cancel the new escape.
 _UNSTORABLE_IN_JSON = re.compile(rf"\\\\|\\?({UNSTORABLE.pattern})")
 
@@ -97,16 +97,12 @@ def _plain(value: Any, depth: int = 0) -> Any:
     if depth > _MAX_DEPTH:
         raise ValueError("nested too deeply")
     if isinstance(value, dict):
-        return {_storable(key): _plain(item, depth + 1) for key, item in value.items()}
+        return {storable(key): _plain(item, depth + 1) for key, item in value.items()}
     if isinstance(value, list):
         return [_plain(item, depth + 1) for item in value]
     if isinstance(value, float):
         return float(value) if math.isfinite(value) else None
-    return _storable(value) if isinstance(value, str) else value
-
-
-def _storable(text: str) -> str:
-    return UNSTORABLE.sub("\ufffd", text)
+    return storable(value) if isinstance(value, str) else value
 
 
 def _escaped(arguments: str) -> str:
@@ -116,10 +112,10 @@ def _escaped(arguments: str) -> str:
 def bounded(draft: Draft) -> Draft:
     """Make a draft storable and bounded. One with a fault loses its calls."""
     calls = tuple(
-        Call(_storable(call.id), _storable(call.name), _escaped(call.arguments), call.extra)
+        Call(storable(call.id), storable(call.name), _escaped(call.arguments), call.extra)
         for call in draft.calls
     )
-    draft = replace(draft, text=_storable(draft.text), calls=calls)
+    draft = replace(draft, text=storable(draft.text), calls=calls)
     extras = [extra for extra in (draft.extra, *(call.extra for call in calls)) if extra]
     if len(draft.written().encode()) + len(json.dumps(extras)) > MAX_REPLY_BYTES:
         return Draft(fault=TOO_LARGE)

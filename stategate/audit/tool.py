@@ -1,10 +1,11 @@
 """The walk across runs as a read tool, for an agent to offer its model."""
 
 from datetime import datetime
-from typing import Annotated, Protocol
+from typing import Annotated
 
 from pydantic import Field
 
+from stategate.agent.agent import RunInfo
 from stategate.audit.tracing import Act, Visit, trace
 from stategate.errors import InputError, Refusal
 from stategate.graph.tools import Fact, Read
@@ -13,15 +14,6 @@ from stategate.storage.schema import runs
 from stategate.text import clip
 
 _MOST_RUNS, _MOST_ACTS = 10, 10
-
-
-class Asker(Protocol):
-    """The part of `RunInfo` that sets the scope."""
-
-    @property
-    def run_id(self) -> str: ...
-    @property
-    def owner(self) -> str | None: ...
 
 
 class PastRun(Fact):
@@ -43,7 +35,7 @@ class LookUpHistory(Read[History]):
 
     entity: Annotated[str, Field(max_length=200, description="As kind:id, like order:O-1001.")]
 
-    def answer(self, run: Asker, database: Database) -> History:
+    def answer(self, run: RunInfo, database: Database) -> History:
         """The body. It sees the runs of this run's owner, or only this run if it has none."""
         among = runs.c.user_id == run.owner if run.owner else runs.c.id == run.run_id
         try:

@@ -2,7 +2,7 @@
 
 import functools
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
@@ -132,8 +132,8 @@ def check_values(table: Table, values: Values) -> Values:
     return {name: checked(column_of(table, name), value) for name, value in values.items()}
 
 
-def encode(values: Values, names: Iterable[str] | None = None) -> Json:
-    return {name: to_json(values[name]) for name in (values if names is None else names)}
+def encode(values: Values) -> Json:
+    return {name: to_json(value) for name, value in values.items()}
 
 
 def describe(table: Table, key: Values) -> str:

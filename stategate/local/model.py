@@ -33,10 +33,7 @@ class LocalModel(Server):
     name = _NAME
     context_tokens = 8192
     _title = "llama.cpp"
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._port = 0
+    _port = 0
 
     @property
     def base_url(self) -> str:

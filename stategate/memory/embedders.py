@@ -5,11 +5,11 @@ import os
 import threading
 import time
 from collections.abc import Sequence
-from concurrent.futures import Future
 from importlib import util
 from pathlib import Path
 from typing import Any, Protocol
 
+from stategate import daemons
 from stategate.chunking import chunked
 from stategate.errors import SetupError, import_extra
 
@@ -123,9 +123,8 @@ class BestEffort:
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
         if time.monotonic() < self._rests_until:
             raise NoEmbeddings
-        vectors: Future[list[list[float]]] = Future()
-        # A daemon, so that a download outlasts our patience and yet holds up no shutdown.
-        threading.Thread(target=self._embed_into, args=(vectors, texts), daemon=True).start()
+        # On a daemon, so that a download outlasts our patience and yet holds up no shutdown.
+        vectors = daemons.submit(lambda: self._embedder.embed(texts))
         try:
             return vectors.result(self._patience)
         except (SetupError, TimeoutError) as error:
@@ -135,12 +134,6 @@ class BestEffort:
                 str(error) or f"{self.name} gave no answer in {self._patience:g} s",
             )
             raise NoEmbeddings from error
-
-    def _embed_into(self, vectors: Future[list[list[float]]], texts: Sequence[str]) -> None:
-        try:
-            vectors.set_result(self._embedder.embed(texts))
-        except Exception as error:
-            vectors.set_exception(error)
 
 
 def embedder_from_env() -> Embedder | None:

@@ -5,13 +5,10 @@ import os
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
 
-import structlog
-
+from stategate.engine.telemetry import log
 from stategate.errors import SetupError, import_extra
 from stategate.otel import Host, hosts, may_be_on
 from stategate.storage import Database
-
-log = structlog.get_logger("stategate")
 
 
 @asynccontextmanager

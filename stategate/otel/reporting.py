@@ -4,11 +4,9 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from opentelemetry import metrics, trace
-from sqlalchemy import Connection
 
 from stategate import journal
 from stategate.errors import InputError
@@ -73,13 +71,9 @@ def _attributes(run: Run, span: Span, mask: Mask) -> dict[str, Any]:
 
 def _waits(run: Run) -> dict[str, float]:
     """How long ago each request was made. Another worker may have, so the journal is asked."""
-
-    def read(run: Run, connection: Connection) -> dict[str, float]:
+    for host in list(hosts):
         with suppress(InputError):  # the run is another host's
-            entries = journal.entries_of(connection, run.id)
+            entries = host.database.read(lambda c: journal.entries_of(c, run.id))
             asked = ((x.event.id, x.at) for x in entries if isinstance(x.event, e.Requested))
             return {name: (run.now - at).total_seconds() for name, at in asked}
-        return {}
-
-    found = (host.database.read(partial(read, run)) for host in list(hosts))
-    return next(filter(None, found), {})
+    return {}

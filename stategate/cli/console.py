@@ -4,11 +4,16 @@ import asyncio
 import json
 import sys
 from collections.abc import Iterable, Sequence
-from typing import Any
+from pathlib import Path
+from typing import IO, Any
 
 import click
 
+from stategate.errors import InputError
 from stategate.text import inert
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Report as JSON.")
 
@@ -60,3 +65,11 @@ async def ask(question: str) -> str | None:
 
 def is_yes(answer: str | None) -> bool:
     return (answer or "").lower() in ("y", "yes")
+
+
+def opened(path: Path, mode: str) -> IO[Any]:
+    """A file that an option names. Use it in a `with` block."""
+    try:
+        return path.open(mode, encoding=None if "b" in mode else "utf-8")
+    except OSError as error:
+        raise InputError(f"cannot open {path}: {error.strerror}") from None

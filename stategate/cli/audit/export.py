@@ -9,7 +9,7 @@ import click
 
 from stategate.audit.drafts import Draft
 from stategate.audit.export import records, write_csv, write_jsonl
-from stategate.cli.console import json_option, print_json, say
+from stategate.cli.console import FILE, json_option, print_json, say
 from stategate.storage.opening import open_journal
 
 
@@ -22,7 +22,7 @@ from stategate.storage.opening import open_journal
     help="By default csv for an output that ends in .csv, else jsonl.",
 )
 @click.option("--since", type=click.DateTime(), help="Only runs that began then or later, in UTC.")
-@click.option("--output", "-o", type=click.Path(dir_okay=False, path_type=Path), help="A file.")
+@click.option("--output", "-o", type=FILE, help="A file.")
 @json_option
 def command(
     workflow_ids: Sequence[str],

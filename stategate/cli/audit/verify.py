@@ -9,19 +9,15 @@ import click
 
 from stategate.audit.drafts import Draft
 from stategate.audit.verification import Report, verify
-from stategate.cli.console import json_option, one_line, print_json, say
+from stategate.cli.console import EXISTING_FILE, FILE, json_option, one_line, print_json, say
 from stategate.storage.opening import open_journal
 
 
 @click.command()
-@click.option(
-    "--checkpoint",
-    type=click.Path(exists=True, dir_okay=False, path_type=Path),
-    help="Also compare with this earlier checkpoint.",
-)
+@click.option("--checkpoint", type=EXISTING_FILE, help="Also compare with this earlier checkpoint.")
 @click.option(
     "--write-checkpoint",
-    type=click.Path(dir_okay=False, path_type=Path),
+    type=FILE,
     help="If all is sound, write every run's heads here, to keep elsewhere.",
 )
 @json_option

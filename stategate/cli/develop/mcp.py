@@ -6,7 +6,7 @@ from pathlib import Path
 
 import click
 
-from stategate.cli.console import json_option, print_json, say
+from stategate.cli.console import FILE, json_option, print_json, say
 from stategate.errors import InputError, SetupError
 from stategate.mcp.connection import Address, Connection, Unreachable
 from stategate.mcp.pinfile import Pin, differences, read_pins, write_pins
@@ -21,7 +21,7 @@ def command() -> None:
 
 
 @command.command()
-@click.argument("file", type=click.Path(dir_okay=False, path_type=Path))
+@click.argument("file", type=FILE)
 @click.argument("program", nargs=-1)
 @click.option("--url", help="The address of a server on Streamable HTTP.")
 @click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url.")

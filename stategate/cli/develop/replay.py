@@ -9,13 +9,21 @@ from dataclasses import asdict
 from datetime import UTC, datetime
 from pathlib import Path
 from pkgutil import resolve_name
-from typing import TextIO
 
 import click
 
 from stategate import replay
 from stategate.agent.agent import Agent
-from stategate.cli.console import json_option, one_line, print_json, print_table, say
+from stategate.cli.console import (
+    EXISTING_FILE,
+    FILE,
+    json_option,
+    one_line,
+    opened,
+    print_json,
+    print_table,
+    say,
+)
 from stategate.cli.project import find_agent
 from stategate.errors import InputError
 from stategate.jsondata import Json
@@ -26,7 +34,7 @@ NOT_JUDGED = "Shared limits, invariants and the bodies of writes are not run."
 
 
 @click.command()
-@click.argument("files", nargs=-1, type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@click.argument("files", nargs=-1, type=EXISTING_FILE)
 @click.option("--agent", "name", required=True, help="A name from worker.py, or module:variable.")
 @click.option(
     "--database",
@@ -36,11 +44,7 @@ NOT_JUDGED = "Shared limits, invariants and the bodies of writes are not run."
 @click.option(
     "--now", type=click.DateTime(), help='The UTC time of transcripts that have no "created".'
 )
-@click.option(
-    "--decisions",
-    type=click.Path(dir_okay=False, path_type=Path),
-    help="Write a JSON line for each call in FILES.",
-)
+@click.option("--decisions", type=FILE, help="Write a JSON line for each call in FILES.")
 @json_option
 def command(
     files: tuple[Path, ...],
@@ -93,7 +97,7 @@ def _shadow(
         connection = stack.enter_context(read_only(url)) if url else None
         reader = replay.ReadBodies(agent.tools, connection) if connection else None
         shadow = replay.Shadow(agent, now, reader)
-        lines = stack.enter_context(_created(decisions)) if decisions else None
+        lines = stack.enter_context(opened(decisions, "w")) if decisions else None
         for item in (item for path in files for item in replay.read_transcripts(path)):
             if isinstance(item, replay.Problem):
                 tally.skip(item)
@@ -107,13 +111,6 @@ def _shadow(
     if not (tally.conversations or tally.broken):
         raise InputError("the files hold no conversation")
     return {"agent": agent.name, **tally.report(), "unfit_results": dict(shadow.unfit)}
-
-
-def _created(path: Path) -> TextIO:
-    try:
-        return path.open("w", encoding="utf-8")
-    except OSError as error:
-        raise InputError(f"cannot write {path}: {error.strerror}") from None
 
 
 def _what_if(agent: Agent, url: str | None) -> Json:

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 from stategate import tabular
-from stategate.cli.console import json_option, print_json, say
+from stategate.cli.console import EXISTING_FILE, json_option, print_json, say
 from stategate.errors import InputError
 from stategate.memory import EVERYONE, Item, Kind, MemoryStore, embedder_from_env
 from stategate.memory.items import Owner
@@ -32,9 +32,7 @@ def command() -> None:
 
 
 @command.command()
-@click.argument(
-    "files", nargs=-1, required=True, type=click.Path(exists=True, dir_okay=False, path_type=Path)
-)
+@click.argument("files", nargs=-1, required=True, type=EXISTING_FILE)
 @_whose
 @click.option("--trusted", is_flag=True, help="You vouch for what the files say.")
 @json_option

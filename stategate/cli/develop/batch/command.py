@@ -3,10 +3,10 @@
 import os
 import secrets
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, nullcontext
 from decimal import Decimal
 from pathlib import Path
-from typing import Any, TextIO, TypeVar
+from typing import Any, TypeVar
 
 import click
 from pydantic import BaseModel, TypeAdapter, ValidationError
@@ -19,7 +19,16 @@ from stategate.batch.page import to_html
 from stategate.batch.plan import MAX_CONCURRENCY, MAX_UNITS, Batch, Host, Plan
 from stategate.batch.report import report
 from stategate.batch.sheets import Sheet, comparison_sheet, percent, report_sheet
-from stategate.cli.console import json_option, one_line, print_json, print_table, say
+from stategate.cli.console import (
+    EXISTING_FILE,
+    FILE,
+    json_option,
+    one_line,
+    opened,
+    print_json,
+    print_table,
+    say,
+)
 from stategate.cli.develop.batch.hosting import BUILT_IN, deploy_for, see_through
 from stategate.cli.project import find_agent
 from stategate.engine.deployment import Deployment
@@ -31,9 +40,7 @@ from stategate.runtime.logs import configure_logging
 from stategate.storage import Database
 
 F = TypeVar("F", bound=Callable[..., Any])
-_FILE = click.Path(dir_okay=False, path_type=Path)
-_SOURCE = click.Path(exists=True, dir_okay=False, path_type=Path)
-_html_option = click.option("--html", type=_FILE, help="Also write the report as one HTML file.")
+_html_option = click.option("--html", type=FILE, help="Also write the report as one HTML file.")
 
 
 def _amount(text: str) -> Decimal:
@@ -54,7 +61,7 @@ def _running_options(function: F) -> F:
     for option in (
         json_option,
         _html_option,
-        click.option("--output", type=_FILE, help="Stream the results to this JSON Lines file."),
+        click.option("--output", type=FILE, help="Stream the results to this JSON Lines file."),
         click.option("--require", type=click.FloatRange(0, 1), help="Exit 1 below this rate."),
         click.option("--ceiling", type=_amount, metavar="USD", help="On all units' model cost."),
         click.option("--concurrency", type=click.IntRange(1, MAX_CONCURRENCY), help="8 at first."),
@@ -72,7 +79,9 @@ def command() -> None:
 @command.command("run")
 @click.argument("pipeline")
 @click.option("--count", type=click.IntRange(1, MAX_UNITS), help="This many units.")
-@click.option("--input", "source", type=_SOURCE, help="A unit for each row: JSON Lines or CSV.")
+@click.option(
+    "--input", "source", type=EXISTING_FILE, help="A unit for each row: JSON Lines or CSV."
+)
 @click.option("--set", "fields", type=_pair, multiple=True, metavar="FIELD=VALUE", help="For all.")
 @click.option("--seed", type=int, default=0, help="The same seed gives each unit the same seed.")
 @click.option("--model", metavar="ENDPOINT", help="scripted, local, or an endpoint's name.")
@@ -194,7 +203,7 @@ def list_batches(limit: int, as_json: bool) -> None:
 def _items(inputs: Inputs, count: int | None, source: Path | None) -> list[Item]:
     if source is None:
         return list(inputs.counted(count or 0))
-    with _opened(source, "rb") as file:
+    with opened(source, "rb") as file:
         items = inputs.read(file.read(), source.name)
     if inputs.unused_columns:
         say(f"Columns that are not used: {', '.join(inputs.unused_columns)}", err=True)
@@ -228,8 +237,7 @@ def _finish(
     say(f"Running {batch.id}. If it is stopped, go on with: {again}", err=True)
     if deployment is None:
         say(f"It waits for workers on {batch.queue!r} that use this database.", err=True)
-    with ExitStack() as files:
-        results: TextIO | None = files.enter_context(_opened(output, "w")) if output else None
+    with opened(output, "w") if output else nullcontext() as results:
         ending = see_through(batch, database, deployment, results)
     found = database.read(lambda connection: report(connection, batch))
     _show(found, report_sheet(found), html, as_json)
@@ -248,7 +256,7 @@ def _show(data: BaseModel, sheet: Sheet, html: Path | None, as_json: bool) -> No
     else:
         _print(sheet)
     if html:
-        with _opened(html, "w") as file:
+        with opened(html, "w") as file:
             file.write(to_html(sheet))
 
 
@@ -270,16 +278,6 @@ def _check_files(*paths: Path | None) -> None:
     for path in given:
         if not path.parent.is_dir():
             raise click.UsageError(f"there is no folder {path.parent}")
-
-
-@contextmanager
-def _opened(path: Path, mode: str) -> Iterator[Any]:
-    try:
-        file = path.open(mode, encoding=None if "b" in mode else "utf-8")
-    except OSError as error:
-        raise InputError(f"cannot open {path}: {error.strerror}") from None
-    with file:
-        yield file
 
 
 @contextmanager

@@ -7,7 +7,7 @@ import signal
 import sys
 from contextlib import AsyncExitStack, ExitStack, suppress
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 import click
 from sqlalchemy import Connection
@@ -54,7 +54,7 @@ def deploy_for(running: ExitStack, agent: Agent, plan: Plan, database: Database)
 
 
 def see_through(
-    batch: Batch, database: Database, deployment: Deployment | None, results: TextIO | None
+    batch: Batch, database: Database, deployment: Deployment | None, results: IO[str] | None
 ) -> Json:
     """The workflow's result. Without a deployment, the work is left to the running workers."""
     watch = _Watch(batch, database, results)
@@ -102,7 +102,7 @@ async def _ending(client: Client, batch: Batch) -> Json:
 class _Watch:
     """Results are written in the order of the units, each as soon as those before it are."""
 
-    def __init__(self, batch: Batch, database: Database, results: TextIO | None) -> None:
+    def __init__(self, batch: Batch, database: Database, results: IO[str] | None) -> None:
         self.batch, self._database, self._results, self._written = batch, database, results, 0
 
     async def until(self, ending: asyncio.Task[Json]) -> None:
@@ -124,7 +124,7 @@ class _Watch:
 
         return self._database.read(look)
 
-    def _write(self, connection: Connection, results: TextIO, is_over: bool) -> None:
+    def _write(self, connection: Connection, results: IO[str], is_over: bool) -> None:
         for unit in store.units(connection, self.batch, self._written):
             if unit.status != "pending":
                 results.write(json.dumps(result_line(connection, self.batch, unit)) + "\n")

@@ -80,6 +80,12 @@ def with_subagents(agents: Iterable[Agent]) -> list[Agent]:
     return found
 
 
+def endpoints_of(agents: Iterable[Agent]) -> list[str]:
+    """The endpoints that the agents ask for by name."""
+    choices = (each for agent in agents for each in (agent.model, *agent.models.values()))
+    return [each for each in choices if isinstance(each, str)]
+
+
 def metadata_of(agents: Iterable[Agent]) -> list[MetaData]:
     """The tables of these agents and of their subagents."""
     return list(dict.fromkeys(agent.tools.metadata for agent in with_subagents(agents)))

@@ -12,7 +12,7 @@ from sqlalchemy import Executable, Row, Table
 from stategate import journal
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import Approvers
-from stategate.agent.faults import metadata_of, with_subagents
+from stategate.agent.faults import endpoints_of, metadata_of, with_subagents
 from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Child, Next, Order, StepKind
@@ -72,16 +72,12 @@ class Bench:
         return run.order("start", payload)
 
     def _deploy(self, agent: Agent, model: Model) -> Deployment:
-        choices = (
-            m for each in with_subagents([agent]) for m in (each.model, *each.models.values())
-        )
-        names = (each for each in choices if isinstance(each, str))
         self.database.migrate(*metadata_of([agent]))
         return deploy(
             [agent],
             self.database,
             model=model,
-            endpoints=dict.fromkeys(names, model),
+            endpoints=dict.fromkeys(endpoints_of(with_subagents([agent])), model),
             approvers=self._approvers,
             webhook=self._webhook,
             memory=self.memory,

@@ -18,7 +18,6 @@ from stategate.cli.develop.narration import Narrator
 from stategate.cli.develop.scenes import Play
 from stategate.cli.develop.stack import Chosen, model_option, samples_of, start_model
 from stategate.cli.project import load_agents
-from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
 from stategate.errors import InputError, RunFailed
 from stategate.jsondata import Json
@@ -63,13 +62,7 @@ def command(wanted: str | None, name: str | None, keep: Path | None, as_json: bo
         running.enter_context(sample.services())
         people = {who: Approver(roles=frozenset(roles)) for who, roles in sample.approvers.items()}
         database.migrate(*metadata_of(agents))
-        deployment = deploy(
-            chosen.briefed(agents, samples),
-            database,
-            model=chosen.model,
-            endpoints=chosen.endpoints(agents),
-            approvers=Approvers(people),
-        )
+        deployment = chosen.deploy(agents, samples, database, approvers=Approvers(people))
         sample.seed(database)
         asyncio.run(_tour(deployment, server, chosen, agent, sample, as_json=as_json))
 
@@ -108,9 +101,7 @@ async def _tour(
         _introduce(agent, chosen, server, is_interactive)
     client = await connect_locally(server.address)
     async with agent_worker(client, deployment):
-        for scene in sample.scenes:
-            if scene.scripted_only and chosen.kind != "scripted":
-                continue
+        for scene in filter(chosen.can_play, sample.scenes):
             if not as_json:
                 say(f"\n{scene.title} ({scene.id})", bold=True)
             run = await RunHandle.start(client, agent, dict(scene.input), id=scene.id)

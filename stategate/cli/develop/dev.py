@@ -20,7 +20,6 @@ from stategate.cli.console import json_option, say
 from stategate.cli.develop.stack import Chosen, furnish, model_option, samples_of, start_model
 from stategate.cli.operate.keygen import KEYS
 from stategate.cli.project import load_agents
-from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
 from stategate.errors import SetupError
 from stategate.gate.signals import person
@@ -61,14 +60,8 @@ def command(wanted: str | None, port: int, ui_port: int, name: str | None, as_js
             running.enter_context(sample.services())
         database = running.enter_context(closing(Database.from_env()))
         furnish(database, agents)
-        deployment = deploy(
-            chosen.briefed(agents, samples),
-            database,
-            model=chosen.model,
-            endpoints=chosen.endpoints(agents),
-            approvers=approvers,
-            webhook=os.environ.get("STATEGATE_WEBHOOK_URL") or None,
-        )
+        webhook = os.environ.get("STATEGATE_WEBHOOK_URL") or None
+        deployment = chosen.deploy(agents, samples, database, approvers=approvers, webhook=webhook)
         seed_once(deployment.database, samples)
         commands = _commands(server, chosen, samples)
         asyncio.run(_serve(deployment, server, chosen, commands, user=user, as_json=as_json))
@@ -171,7 +164,7 @@ def _commands(server: TemporalServer, chosen: Chosen, samples: Mapping[Agent, Sa
     if not server.address.endswith(f":{_PORT}") or os.environ.get("TEMPORAL_ADDRESS"):
         lines.append(f"export TEMPORAL_ADDRESS={server.address}")
     for agent, sample in samples.items():
-        scenes = [s for s in sample.scenes if chosen.kind == "scripted" or not s.scripted_only]
+        scenes = [s for s in sample.scenes if chosen.can_play(s)]
         for scene in scenes[:2]:
             words = ["stategate", "run", agent.name, "-w", scene.id]
             lines.append(shlex.join([*words, "--input", json.dumps(dict(scene.input))]))

@@ -4,21 +4,23 @@ import os
 from collections.abc import Iterable, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Any, Literal
 
 import click
 from sqlalchemy import inspect
 
 from stategate.agent.agent import Agent
-from stategate.agent.faults import metadata_of
+from stategate.agent.faults import endpoints_of, metadata_of
 from stategate.cli.console import notify
+from stategate.deploying import deploy
+from stategate.engine.deployment import Deployment
 from stategate.errors import SetupError
 from stategate.local import LocalModel
 from stategate.models import Model
 from stategate.models.settings import variables
 from stategate.storage import Database
 from stategate.testing.scripted import Move, Script, ScriptedModel, Turn
-from stategate.testing.tour import Sample, sample_of
+from stategate.testing.tour import Sample, Scene, sample_of
 
 _LOCAL_SECONDS = 600  # on a busy CPU, one reply can take minutes
 
@@ -41,6 +43,9 @@ class Chosen:
         where = "on this machine's CPU" if self.kind == "local" else f"at {self.model.base_url}"
         return f"{self.model.name}, {where}"
 
+    def can_play(self, scene: Scene) -> bool:
+        return self.kind == "scripted" or not scene.scripted_only
+
     def briefed(self, agents: Iterable[Agent], samples: Mapping[Agent, Sample]) -> list[Agent]:
         """The agents, with their samples' hints if the model is the small local one."""
         hints = {a: s.hint for a, s in samples.items() if s.hint and self.kind == "local"}
@@ -49,14 +54,17 @@ class Chosen:
             for a in agents
         ]
 
-    def endpoints(self, agents: Iterable[Agent]) -> dict[str, Model]:
+    def deploy(
+        self, agents: list[Agent], samples: Mapping[Agent, Sample], database: Database, **more: Any
+    ) -> Deployment:
         """It also stands in for the named endpoints, but for those that are configured too."""
-        choices = (each for agent in agents for each in (agent.model, *agent.models.values()))
-        return {
+        briefed = self.briefed(agents, samples)
+        endpoints = {
             name: self.model
-            for name in choices
-            if isinstance(name, str) and not (self.kind == "configured" and _is_set(name))
+            for name in endpoints_of(agents)
+            if not (self.kind == "configured" and _is_set(name))
         }
+        return deploy(briefed, database, model=self.model, endpoints=endpoints, **more)
 
 
 def samples_of(agents: Iterable[Agent]) -> dict[Agent, Sample]:

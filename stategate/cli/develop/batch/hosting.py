@@ -16,6 +16,7 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from stategate.agent.agent import Agent
+from stategate.agent.faults import endpoints_of
 from stategate.batch import store
 from stategate.batch.plan import Batch, Plan
 from stategate.batch.traces import result_line
@@ -43,8 +44,7 @@ def deploy_for(running: ExitStack, agent: Agent, plan: Plan, database: Database)
     if plan.model and not default:
         default = Model.from_env(plan.model)
     # The batch's model takes the place of all the agent's own.
-    own = (each for each in (agent.model, *agent.models.values()) if isinstance(each, str))
-    replaced = {name: default for name in own if default and name not in named}
+    replaced = {name: default for name in endpoints_of([agent]) if default and name not in named}
     furnish(database, [agent])
     deployment = deploy([agent], database, model=default, endpoints=replaced | served)
     for name in filter(None, named):

@@ -12,13 +12,8 @@ from stategate.audit.raw import GARBAGE, time_of
 from stategate.journal import VERSION, body_hash, entry_hash
 from stategate.jsondata import Json
 
-_KEPT = (
-    "started",
-    "moved",
-    "upgraded",
-    "committed",
-    "ended",
-)  # what other tables are compared with
+# The kinds that other tables are compared with.
+_KEPT = ("started", "moved", "upgraded", "committed", "ended")
 
 
 class Fault(NamedTuple):

@@ -53,11 +53,9 @@ def _followers(rules: Rules, edge: Edge) -> list[Edge]:
 
 
 def _whole(rules: Rules, edge: Edge) -> Edge:
-    return (
-        replace(edge, target=_followers(rules, edge)[-1].target)
-        if is_between(edge.target)
-        else edge
-    )
+    if not is_between(edge.target):
+        return edge
+    return replace(edge, target=_followers(rules, edge)[-1].target)
 
 
 def _link(rules: Rules, edges: list[Edge], taken: set[tuple[str, str]]) -> Link:

@@ -139,24 +139,16 @@ def as_declared(row: RowChange, table: Table | None) -> RowChange:
 
 def _abridged(change: Change) -> Change:
     """Nobody reads a file in a request, and its hash changes whenever it does."""
+    before = {name: _short(value) for name, value in change.before.items()}
+    after = {name: _short(value) for name, value in change.after.items()}
+    return change.model_copy(update={"before": before, "after": after})
 
-    def short(value: Any) -> Any:
-        text = (
-            value
-            if isinstance(value, str)
-            else canonical(value)
-            if isinstance(value, dict | list)
-            else ""
-        )
-        return (
-            f"({len(text):,} characters, hash {digest(text)})" if text[_LONGEST_VALUE:] else value
-        )
 
-    sides = {
-        side: {k: short(v) for k, v in getattr(change, side).items()}
-        for side in ("before", "after")
-    }
-    return change.model_copy(update=sides)
+def _short(value: Any) -> Any:
+    text = canonical(value) if isinstance(value, dict | list) else value
+    if isinstance(text, str) and len(text) > _LONGEST_VALUE:
+        return f"({len(text):,} characters, hash {digest(text)})"
+    return value
 
 
 def _change(row: RowChange) -> Change:

@@ -125,29 +125,24 @@ class _Signals:
             self._best[row.thread] = max(self._best[row.thread], self._match[row.id])
 
     def of(self, row: Row[Any]) -> dict[str, float]:
-        is_turn, item, thread, position = (
-            row.kind == Kind.CONVERSATION,
-            row.id,
-            row.thread,
-            row.position,
-        )
+        is_turn = row.kind == Kind.CONVERSATION
         # What is no turn has no neighbours, and stands in for them so as not to be outranked.
         turns = [
-            self._turns.get((thread, position + step)) if is_turn else row
-            for step in range(-_REACH, _REACH + 1)
+            self._turns.get((row.thread, row.position + offset)) if is_turn else row
+            for offset in range(-_REACH, _REACH + 1)
         ]
         ids = [turn.id if turn else 0 for turn in turns]
         two_before, before, meaning, after, _ = (self._meaning.get(i, 0) for i in ids)
         asked = is_turn and turns[1] is not None and "?" in turns[1].text[-100:]
         return {
-            "words": self._weight({item}) / self._top,
+            "words": self._weight({row.id}) / self._top,
             "meaning": meaning,
             "words_around": self._weight(set(ids)) / self._top,
             "meaning_before": before,
             "meaning_two_before": two_before,
             "meaning_after": after,
             "answers": self._match[ids[1]] if asked else 0,
-            "source": self._best[thread] if is_turn else self._match[item],
+            "source": self._best[row.thread] if is_turn else self._match[row.id],
             "speaker": row.speaker in self._named,
             "date": self._period.nearness(row.at.date()) if self._period else 0,
             "tells_when": self._asks_when and bool(_TELLS_WHEN.search(row.text[:2000])),

@@ -89,11 +89,8 @@ def is_trusted(item: Item) -> bool:
 
 def passages_for(step: Step, context: Context, query: str) -> tuple[Passage, ...]:
     """What is worth showing, most needed first, in at most a quarter of the window."""
-    store, owner, remember = (
-        store_of(step.deployment),
-        step.run.started.owner,
-        memory_of(step.agent),
-    )
+    store, owner = store_of(step.deployment), step.run.started.owner
+    remember = memory_of(step.agent)
     items = list(_always(step, owner, remember)) if owner and remember else []
     limits = dict.fromkeys(remember.kinds, remember.limit) if remember else {}
     if context.passages:

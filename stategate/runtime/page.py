@@ -124,7 +124,6 @@ def _answer(status: Json) -> tuple[str, Json] | None:
         return None
     if wait.signal == "resume":
         return "resume", {k: more for k, more in _MORE.items() if k == status["freeze"]["budget"]}
-    is_effect = wait.signal == "reconcile"
-    return wait.signal, {"effect": wait.subject, "delivered": True} if is_effect else {
-        "request": wait.subject
-    }
+    if wait.signal == "reconcile":
+        return "reconcile", {"effect": wait.subject, "delivered": True}
+    return "approve", {"request": wait.subject}

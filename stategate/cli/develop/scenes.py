@@ -90,12 +90,8 @@ class Play:
 
 
 def _signals_for(status: Status) -> tuple[str, ...]:
-    if (wait := awaited(status.model_dump())) and wait.signal != "approve":
+    if (wait := awaited(status.model_dump())) is None:
+        return ("say",)
+    if wait.signal != "approve":
         return (wait.signal,)
-    return (
-        (*_VERDICTS, "say")
-        if status.pending and status.pending.confirmation
-        else _VERDICTS
-        if wait
-        else ("say",)
-    )
+    return (*_VERDICTS, "say") if status.pending and status.pending.confirmation else _VERDICTS

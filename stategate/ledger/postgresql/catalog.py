@@ -249,8 +249,6 @@ def _value(base: str | None, value: Any) -> Any:
             return (moment.astimezone(UTC) if moment.tzinfo else moment).isoformat()
         except (ValueError, OverflowError):  # infinity, or a year that Python does not have
             return value
-    return (
-        json.loads(json.dumps(value, default=float))
-        if base in ("json", "jsonb")
-        else to_json(value)
-    )
+    if base in ("json", "jsonb"):
+        return json.loads(json.dumps(value, default=float))
+    return to_json(value)

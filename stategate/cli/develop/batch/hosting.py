@@ -6,6 +6,7 @@ import shutil
 import signal
 import sys
 from contextlib import AsyncExitStack, ExitStack, suppress
+from functools import partial
 from pathlib import Path
 from typing import IO
 
@@ -112,17 +113,14 @@ class _Watch:
         ) as bar:
             while not is_over:
                 is_over = bool((await asyncio.wait([ending], timeout=0.5))[0])
-                counts = await asyncio.to_thread(self._look, is_over)
+                counts = await asyncio.to_thread(self._database.read, partial(self._look, is_over))
                 bar.label = f"{counts['failed']} failed"
                 bar.update(counts["passed"] + counts["failed"] - bar.pos)
 
-    def _look(self, is_over: bool) -> dict[str, int]:
-        def look(connection: Connection) -> dict[str, int]:
-            if self._results:
-                self._write(connection, self._results, is_over)
-            return store.counts(connection, self.batch)
-
-        return self._database.read(look)
+    def _look(self, is_over: bool, connection: Connection) -> dict[str, int]:
+        if self._results:
+            self._write(connection, self._results, is_over)
+        return store.counts(connection, self.batch)
 
     def _write(self, connection: Connection, results: IO[str], is_over: bool) -> None:
         for unit in store.units(connection, self.batch, self._written):

@@ -44,7 +44,7 @@ class Builder:
         self.graph = Graph(tuple(self._nodes.values()), tuple(self._edges))
 
     def _take_checks(self, event: e.Event) -> None:
-        """Checks that passed again are grounds of the commit, and no steps of their own."""
+        """Checks that passed again are grounds of the commit, and no nodes of the main line."""
         again, self._again = self._again or [], None
         rules: list[str] = []
         for each in again if isinstance(event, e.Denied | e.Committed) else ():
@@ -65,7 +65,7 @@ class Builder:
                 self.versions.append(event.graph)
                 self._staged = []
             case e.Looked(result=None):
-                self._step("error", f"{event.tool} refused the gate's look", event.refusal)
+                self._main("error", f"{event.tool} refused the gate's look", event.refusal)
             case e.Looked():
                 self._fact(event.tool, event.result, event.entities)
             case e.Allowed():
@@ -75,7 +75,7 @@ class Builder:
             case e.Performed():
                 self._performed(event)
             case e.Drifted():
-                self._step("error", "Nothing was written, as the rows had changed", event.reason)
+                self._main("error", "Nothing was written, as the rows had changed", event.reason)
                 self._staged = self._staged if event.restaged else []
             case e.Committed():
                 self._committed(event)
@@ -85,9 +85,9 @@ class Builder:
                 label = (
                     f"Commit {event.commit} was {'undone' if event.whole else 'left incomplete'}"
                 )
-                self._step("error", label, event.reason)
+                self._main("error", label, event.reason)
             case e.Abandoned():
-                self._step("error", "The run was cut short", event.reason)
+                self._main("error", "The run was cut short", event.reason)
             case e.Ended():
                 self._ended(event)
             case e.Closed():
@@ -102,19 +102,19 @@ class Builder:
             case e.Requested():
                 asked = "The user was asked to confirm" if event.confirmation else "Sent to review"
                 reasons = "; ".join(map(_rule_last, event.reasons))
-                node = self._step("decision", f"{asked} because {reasons}", "", "waiting")
+                node = self._main("decision", f"{asked} because {reasons}", "", "waiting")
                 self._link(node, "derived_from", self._doubt)
                 self._doubt = ""
             case e.Answered():
                 self._answered(event)
             case e.Settled(event="expire"):
-                self._drop_staged(self._step("decision", "Expired", event.reason, "refused"))
+                self._drop_staged(self._main("decision", "Expired", event.reason, "refused"))
             case e.Settled(event="reject" | "revise"):
                 self._drop_staged(self.line[-1].id if self.line else "")
             case e.Frozen():
-                self._step("decision", f"Frozen by {event.budget}", event.reason, "waiting")
+                self._main("decision", f"Frozen by {event.budget}", event.reason, "waiting")
             case e.Resumed():
-                node = self._step("decision", f"Resumed by {_signed(event)}", "", "allowed")
+                node = self._main("decision", f"Resumed by {_signed(event)}", "", "allowed")
                 self._link(node, "approved_by", self._named("person", event.by))
             case e.Ignored():
                 sender = f" from {event.by}" if event.by else ""
@@ -133,7 +133,7 @@ class Builder:
         if event.tool_kind == "read":  # it explains something only through the fact that it gives
             node = self._node("decision", label, "", "allowed")
         else:
-            node = self._step("decision", label, "", "allowed")
+            node = self._main("decision", label, "", "allowed")
             self._touch(node, "read", event.entities)
         self._link(node, "derived_from", *grounds)
         self._running = node, event
@@ -161,7 +161,7 @@ class Builder:
         failed = [self._rule(check) for check in event.checks if not check.passed]
         rules = failed or [self._node("rule", event.rule, event.reason, "refused")]
         label = f"{'Refused' if is_body else 'Denied'} {event.tool or 'a turn'} in {_state(event)}"
-        node = self._step("decision", label, "", "refused")
+        node = self._main("decision", label, "", "refused")
         self._link(node, "derived_from", *proposal)
         self._link(node, "rejected_because", *rules)
         self._touch(node, "read", event.entities)
@@ -192,7 +192,7 @@ class Builder:
         is_no = event.verdict in ("reject", "revise")
         label = f"{_ANSWERS[event.verdict]} by {_signed(event)}"
         note = json.dumps(clip(event.note, 500), ensure_ascii=False) if event.note else ""
-        node = self._step("decision", label, note, "refused" if is_no else "allowed")
+        node = self._main("decision", label, note, "refused" if is_no else "allowed")
         cause: Cause = "approved_by" if is_yes else "rejected_because" if is_no else "derived_from"
         self._link(node, cause, person)
         self._replaceable = len(self._staged) if event.verdict == "edit" else 0
@@ -210,7 +210,7 @@ class Builder:
             self._effects[undo_key(each["key"])] = f"The undo of {each['tool']}"
         label = f"Commit {event.ordinal}" + (", made before a reset" if event.repeated else "")
         label += f", to undo effect {event.compensates}" if event.compensates else ""
-        node = self._step("commit", label, "; ".join(parts), "allowed")
+        node = self._main("commit", label, "; ".join(parts), "allowed")
         self._link(node, "approved_by", *(self._named("person", by) for by in event.approvers))
         if not event.compensates:
             self._committed_to, self._staged = self._staged, []
@@ -222,7 +222,7 @@ class Builder:
         label = f"{self._effects.get(event.effect, event.effect)} {verb} {event.status}" + (
             f", says {event.by}" if event.by else ""
         )
-        node = self._step("commit" if event.status == "delivered" else "error", label, event.detail)
+        node = self._main("commit" if event.status == "delivered" else "error", label, event.detail)
         if event.by:
             self._link(node, "derived_from", self._named("person", event.by))
         if event.result is not None:
@@ -232,7 +232,7 @@ class Builder:
     def _ended(self, event: e.Ended) -> None:
         self.ended, is_good = event, event.outcome in ("committed", "completed")
         label = f"Ended {event.outcome}"
-        node = self._step("decision", label, event.reason, "allowed" if is_good else "refused")
+        node = self._main("decision", label, event.reason, "allowed" if is_good else "refused")
         if not is_good and event.rule not in ("", "reject", "expire"):
             self._link(node, "rejected_because", self._node("rule", event.rule, "", "refused"))
         if not is_good:
@@ -243,7 +243,7 @@ class Builder:
             self._touch(node, "read", entities)
         self._staged = []
 
-    def _step(self, kind: Kind, label: str, detail: str, verdict: Verdict = "") -> str:
+    def _main(self, kind: Kind, label: str, detail: str, verdict: Verdict = "") -> str:
         """A node on the run's main line, which follows from the one before it."""
         node = self._node(kind, label, detail, verdict)
         self._link(node, "derived_from", *(each.id for each in self.line[-1:]))

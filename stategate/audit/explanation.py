@@ -14,7 +14,7 @@ from stategate.journal import find_run, line_to
 from stategate.storage.schema import pruned
 from stategate.text import clip
 
-_MOST_STEPS = 12
+_MOST_CAUSES = 12
 _LONGEST_LINE = 1000
 
 
@@ -63,7 +63,7 @@ def one_line(text: str) -> str:
 
 
 def _with_grounds(graph: Graph, node: Node) -> Iterator[str]:
-    """A step, then the rules that decided it and the proposal that it judged."""
+    """A node, then the rules that decided it and the proposal that it judged."""
     yield str(node)
     grounds = graph.targets(node)
     for rule in (each for each in grounds if each.kind == "rule"):
@@ -89,10 +89,10 @@ def _headline(run: AnyRow, built: Builder) -> str:
 
 
 def _causes(built: Builder) -> Iterator[str]:
-    steps = built.line[: -1 if built.ended else None][::-1]  # the headline has told the end
-    for step in steps[:_MOST_STEPS]:
-        yield from _with_grounds(built.graph, step)
-    if earlier := steps[_MOST_STEPS:]:
+    causes = built.line[: -1 if built.ended else None][::-1]  # the headline has told the end
+    for cause in causes[:_MOST_CAUSES]:
+        yield from _with_grounds(built.graph, cause)
+    if earlier := causes[_MOST_CAUSES:]:
         yield f"Earlier steps, which the graph has: {len(earlier)}"
 
 

@@ -24,11 +24,11 @@ from stategate.storage.schema import (
     tallies,
 )
 
-_UNSETTLED = exists().where(
+_UNDELIVERED = exists().where(
     outbox.c.run_id == runs.c.id, outbox.c.status.in_(["pending", "unknown"])
 )
-# Whoever closes an incomplete run has settled all of it.
-_OWED = case((runs.c.outcome == "incomplete", runs.c.waits_for.is_not(None)), else_=_UNSETTLED)
+# Whoever closes an incomplete run has dealt with all of it.
+_OWED = case((runs.c.outcome == "incomplete", runs.c.waits_for.is_not(None)), else_=_UNDELIVERED)
 # A batch looks for a pending unit's run before it starts one, so that none commits twice.
 _UNFINISHED = select(batches.c.id).where(
     exists().where(batch_units.c.batch_id == batches.c.id, batch_units.c.status == "pending")
@@ -45,7 +45,7 @@ class Pruned:
     effects: int = 0
     reservations: int = 0
     tallies: int = 0
-    kept_unsettled: int = 0  # runs with an effect still to settle, or of an unfinished batch
+    kept_unsettled: int = 0  # runs with an effect still owed, or of an unfinished batch
     kept_damaged: list[str] = field(default_factory=list)  # runs that are evidence, by their ids
 
     def add(self, other: "Pruned") -> None:
@@ -89,10 +89,10 @@ def _prune_runs(
     still = still.where(runs.c.id.in_(ids), runs.c.ended_at < before)
     old = connection.execute(still.with_for_update(of=runs)).all()
     needed = tuple(f"{batch}:" for batch in connection.scalars(_UNFINISHED))
-    settled = [run_id for run_id, name, is_owed in old if not (is_owed or name.startswith(needed))]
-    done, sound = Pruned(kept_unsettled=len(old) - len(settled)), []
+    free = [run_id for run_id, name, is_owed in old if not (is_owed or name.startswith(needed))]
+    done, sound = Pruned(kept_unsettled=len(old) - len(free)), []
     with raw.any_bytes(connection):
-        for run in inspect(connection, settled):
+        for run in inspect(connection, free):
             if run.first_fault() or not (stub := _stub(run, before, now)):
                 done.kept_damaged.append(run.chain.run_id)
             else:

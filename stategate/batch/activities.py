@@ -43,8 +43,8 @@ class BatchPlugin(SimplePlugin):
     def __init__(self, deployment: Deployment) -> None:
         if WORKFLOW in deployment.agents:
             raise DefinitionError(f"the workflow type {WORKFLOW!r} is taken: rename the agent")
-        steps = {"open": _open, "settle": _settle, "reclaim": _reclaim, "count": _count}
-        activities = [_define(name, partial(step, deployment)) for name, step in steps.items()]
+        works = {"open": _open, "settle": _record, "reclaim": _reclaim, "count": _count}
+        activities = [_define(name, partial(work, deployment)) for name, work in works.items()]
         super().__init__("stategate.batch", activities=activities, workflows=[BatchWorkflow])
 
 
@@ -52,11 +52,11 @@ class _StillRunning(Exception):
     pass
 
 
-def _define(name: str, step: Callable[[Json], Awaitable[Any]]) -> Callable[..., Any]:
+def _define(name: str, work: Callable[[Json], Awaitable[Any]]) -> Callable[..., Any]:
     @activity.defn(name=activity_name(name))
     async def run(order: Json) -> Any:
         try:
-            return await step(order)
+            return await work(order)
         except Exception as error:
             is_ours = isinstance(error, StategateError | _StillRunning)
             raise ApplicationError(
@@ -109,18 +109,18 @@ def _next_units(connection: Connection, batch: Batch) -> list[Unit]:
     return units
 
 
-async def _settle(deployment: Deployment, order: Json) -> store.Standing:
+async def _record(deployment: Deployment, order: Json) -> store.Standing:
     return await in_thread(deployment.database.write, partial(_close, order=order))
 
 
 async def _reclaim(deployment: Deployment, order: Json) -> store.Standing:
-    """Settle a unit that an earlier execution started, once its workflow has closed or is gone."""
+    """Record a unit that an earlier execution started, once its workflow has closed or is gone."""
     batch = await in_thread(deployment.database.read, partial(store.load, name=order["batch"]))
     name = batch.workflow_id(order["number"], order["attempt"])
     found = await describe(activity.client(), name)
     if found and found.status in (Execution.RUNNING, Execution.CONTINUED_AS_NEW):
         raise _StillRunning(f"{name} is still running")
-    return await _settle(deployment, order)
+    return await _record(deployment, order)
 
 
 def _close(connection: Connection, order: Json) -> store.Standing:

@@ -1,4 +1,4 @@
-"""A graph as a report sees it: steps, each with its validators."""
+"""A graph as a report sees it: stages, each with its validators. Reports call them steps."""
 
 import ast
 from typing import Literal
@@ -26,10 +26,10 @@ def outline(rules: Rules) -> tuple[Stage, ...]:
                 "so it checks nothing. Give it a parameter and use it, or remove the guard"
             )
     nodes = ((name, node) for name, node in rules.nodes.items() if not is_between(name))
-    return tuple(_step(name, node) for name, node in nodes if node.code or node.offers)
+    return tuple(_stage(name, node) for name, node in nodes if node.code or node.offers)
 
 
-def _step(name: str, node: Node) -> Stage:
+def _stage(name: str, node: Node) -> Stage:
     validators: dict[str, None] = {}
     for rivals in node.offers.values() if node.offers else [node.code]:
         # A guard that only some of the rival transitions have picks a branch and fails nothing.

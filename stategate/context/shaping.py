@@ -88,8 +88,10 @@ async def _made_to_fit(step: Step, context: Context, need: Propose) -> Propose |
 async def _summarised(step: Step, cut: e.Compacted, window: int) -> Done:
     """A step of its own, so that a retry of the turn that follows does not pay for it again."""
     size = compaction.summary_bytes(window)
-    steps = Said("user", fitted(cut.original, window * 3 * 3 // 4))
-    prompt = Prompt((Said("system", SUMMARISE), steps), (), False, size // 4, step.run.started.seed)
+    earlier = Said("user", fitted(cut.original, window * 3 * 3 // 4))
+    prompt = Prompt(
+        (Said("system", SUMMARISE), earlier), (), False, size // 4, step.run.started.seed
+    )
     try:
         asked = await call_model(step, prompt)
     except ModelError as error:

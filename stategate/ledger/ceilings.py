@@ -18,7 +18,7 @@ _EVER = datetime(1970, 1, 1, tzinfo=UTC)
 _b, _r = ceiling_buckets.c, reservations.c
 _NOW = bindparam("now", type_=UtcTime)
 _LOCK = select(func.pg_advisory_xact_lock(bindparam("lock", type_=BigInteger)))
-# One statement, so that a call which settles meanwhile is seen in exactly one of the two sums.
+# One statement, so that a call which is booked meanwhile is seen in exactly one of the two sums.
 _USED = select(
     select(func.sum(_b.cost_nanos))
     .where(_b.ceiling == bindparam("name"), _b.last_at > bindparam("since"))
@@ -68,18 +68,18 @@ def holder(ceiling: Ceiling) -> str:
 
 
 def lock_and_measure(connection: Connection, ceiling: Ceiling, now: datetime) -> tuple[int, int]:
-    """The nanos settled in the window and those reserved. Other reservers wait for our commit."""
+    """The nanos booked in the window and those reserved. Other reservers wait for our commit."""
     if connection.dialect.name == "postgresql":
         digest = hashlib.sha256(f"stategate {holder(ceiling)}".encode()).digest()
         connection.execute(_LOCK, {"lock": int.from_bytes(digest[:8], signed=True)})
     since = now - ceiling.window if ceiling.window else _EVER
     where = {"name": ceiling.name, "holder": holder(ceiling), "since": since, "now": now}
-    settled, reserved = connection.execute(_USED, where).one()
-    return int(settled or 0), int(reserved or 0)
+    booked, reserved = connection.execute(_USED, where).one()
+    return int(booked or 0), int(reserved or 0)
 
 
 def add_spend(connection: Connection, ceiling: Ceiling, nanos: int, now: datetime) -> None:
-    """Add settled spend to its bucket, which counts until its last addition leaves the window."""
+    """Add booked spend to its bucket, which counts until its last addition leaves the window."""
     slot = 0
     if ceiling.window:
         width = max(1, int(ceiling.window.total_seconds()) // _BUCKETS_PER_WINDOW)

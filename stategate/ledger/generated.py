@@ -107,9 +107,9 @@ def _follows(now: datetime, value: Any, moment: datetime | None) -> bool:
     if moment is None or moment.microsecond % 1000:
         return False
     # In a column that rounds, and some minutes or hours from now.
-    step, period = (_MILLISECOND, 60) if moment.microsecond else (_SECOND, 3600)
+    precision, period = (_MILLISECOND, 60) if moment.microsecond else (_SECOND, 3600)
     is_appointment = not (moment.microsecond or moment.second or moment.minute % 5)
-    return not is_appointment and (moment - now + step) % (period * _SECOND) <= 2 * step
+    return not is_appointment and (moment - now + precision) % (period * _SECOND) <= 2 * precision
 
 
 def _counted(path: str, value: Any) -> datetime | None:

@@ -1,4 +1,4 @@
-"""What a run spends on models: reserve the worst case, make the call, then settle the actual.
+"""What a run spends on models: reserve the worst case, make the call, then book the actual.
 
 Call these under `Database.write`. Costs are stored as whole billionths, rounded up.
 """
@@ -104,7 +104,7 @@ def charge(connection: Connection, run_id: str, tokens: int, cost: Decimal) -> t
 
 
 def spent(connection: Connection, run_id: str) -> tuple[int, Decimal]:
-    """A run's tokens and cost, with the worst case of each call that has not settled."""
+    """A run's tokens and cost, with the worst case of each call that is not booked yet."""
     return _totals(connection, _TOTALS, run=run_id)
 
 
@@ -132,8 +132,8 @@ def _ceiling_shortfalls(
     connection: Connection, wanted: Reservation, now: datetime
 ) -> Iterator[Shortfall]:
     for ceiling in wanted.ceilings:
-        settled, reserved = lock_and_measure(connection, ceiling, now)
-        over = settled + reserved + (wanted.cost - ceiling.at_most) * _NANOS
+        booked, reserved = lock_and_measure(connection, ceiling, now)
+        over = booked + reserved + (wanted.cost - ceiling.at_most) * _NANOS
         if over > 0:
             yield Shortfall(holder(ceiling), temporary=over <= reserved)
 

@@ -46,7 +46,7 @@ def sections(
         "instructions": [Said("system", instructions)],
         "memory": _listed("Remembered from before this run:", memories),
         "knowledge": _listed("Passages that may help, with their sources:", passages),
-        "task": [Said("user", text) for text in transcript.task],
+        "task": [Said("user", text) for text in transcript.opening],
         "summary": _written("Earlier in this run:", transcript.summary, id=transcript.summary_id),
         "facts": _listed("Known so far:", facts),
         "history": list(

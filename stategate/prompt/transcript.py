@@ -27,7 +27,7 @@ PRUNED = {
 class Note:
     role: Literal["user", "assistant"]
     text: str
-    result: Result | None = None  # of a code step
+    result: Result | None = None  # of a tool that code called
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ Item = Note | Turn
 
 @dataclass(frozen=True)
 class Transcript:
-    task: tuple[str, ...] = ()  # the input, which no summary replaces
+    opening: tuple[str, ...] = ()  # the input, which no summary replaces
     items: tuple[Item, ...] = ()
     seq: int = 0  # of the last event
     preview: int = PREVIEW
@@ -80,8 +80,8 @@ class Transcript:
         if isinstance(event, e.Started):
             given = {k: v for k, v in event.input.items() if v not in event.words}
             texts = [f"Input: {canonical(given)}"] if given or not event.words else []
-            task = (*texts, *event.words)
-            return replace(now, task=task, preview=event.preview or PREVIEW, since=at)
+            opening = (*texts, *event.words)
+            return replace(now, opening=opening, preview=event.preview or PREVIEW, since=at)
         return now._after(event, before, at or before.now) if before else now
 
     @property

@@ -24,7 +24,7 @@ from stategate.replay.results import fact_in, facts_used, has_failed
 from stategate.replay.transcripts import DECODER, Call, Transcript, as_json
 from stategate.text import clip
 
-_MAX_STEPS = 100  # that the graph takes by itself after one call
+_MAX_TRANSITIONS = 100  # that the graph takes by itself after one call
 
 
 @dataclass(frozen=True)
@@ -194,8 +194,8 @@ class _Walk:
             self.run.state, self.run.visited = target, self.early
 
     def _go_on(self, ruling: Ruling) -> Ruling:
-        """Take the steps that need no model. People are taken to say yes."""
-        for _ in range(_MAX_STEPS):
+        """Take the transitions that need no model. People are taken to say yes."""
+        for _ in range(_MAX_TRANSITIONS):
             node = self.rules.nodes[self.run.state]
             done = [e for e in node.edges if e.together and e.together <= self.early]
             if isinstance(node.state, Approval):
@@ -203,7 +203,7 @@ class _Walk:
                     ruling = Ruling("ask", ruling.rule, f"it waits in {self.run.state}")
                 self._move("approve")
             elif node.code:
-                if stop := self._code_step():
+                if stop := self._take_code_transition():
                     return stop
             elif done:
                 self.early -= done[0].together
@@ -214,23 +214,23 @@ class _Walk:
                 return ruling
         return Ruling("unknown", "loop", f"code steps loop in {self.run.state}")
 
-    def _code_step(self) -> Ruling | None:
-        step = self.evidence.decide(self.run, lambda run: decide_code_step(self.rules, run))
-        if not isinstance(step, Allowed):
-            return stopped(step, self.run)
-        if step.tool:
-            tool = self.rules.tools[step.tool]
-            look = Look(tool, step.arguments)
+    def _take_code_transition(self) -> Ruling | None:
+        decision = self.evidence.decide(self.run, lambda run: decide_code_step(self.rules, run))
+        if not isinstance(decision, Allowed):
+            return stopped(decision, self.run)
+        if decision.tool:
+            tool = self.rules.tools[decision.tool]
+            look = Look(tool, decision.arguments)
             looked = self.evidence.find(look) if tool.kind == "read" else None
             if tool.kind == "answer":
-                self._know(tool, step, step.arguments)
+                self._know(tool, decision, decision.arguments)
             elif looked and looked.refusal:
                 return Ruling("deny", "refused", looked.refusal)
             else:
-                self.run.facts.pop(step.fact or "", None)
-                self._know(tool, step, looked.result if looked else None)
-            self._stage(step)
-        self._move(step.event)
+                self.run.facts.pop(decision.fact or "", None)
+                self._know(tool, decision, looked.result if looked else None)
+            self._stage(decision)
+        self._move(decision.event)
         return None
 
     def _stage(self, call: Allowed) -> None:

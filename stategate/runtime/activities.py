@@ -37,7 +37,7 @@ def activities_of(
 
         return step
 
-    return [*(define(task, take) for task in get_args(StepKind)), define("express", sprint)]
+    return [*(define(kind, take) for kind in get_args(StepKind)), define("express", sprint)]
 
 
 async def _seen_through(work: Awaitable[Progress]) -> Progress:

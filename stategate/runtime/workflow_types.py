@@ -57,5 +57,5 @@ class Rescue(AgentWorkflow):
     async def _continue_if_long(self) -> None:
         """One commit's effects are few."""
 
-    def _address(self, task: StepKind) -> Order:
-        return self._first | {"do": task}
+    def _address(self, kind: StepKind) -> Order:
+        return self._first | {"do": kind}

@@ -153,8 +153,8 @@ class BenchRun:
         pending = self.status.pending
         return self.signal(name, request=pending.request if pending else None, **payload)
 
-    async def _drive(self, task: StepKind, payload: Json) -> None:
-        order: Order = {"do": task, "agent": self._agent.name, "run": self.id}
+    async def _drive(self, kind: StepKind, payload: Json) -> None:
+        order: Order = {"do": kind, "agent": self._agent.name, "run": self.id}
         refusal = None
         async for made in drive(self._deployment, order | {"head": self._head, "payload": payload}):
             self._head, self._next, self._result = made["head"], made["next"], made.get("result")

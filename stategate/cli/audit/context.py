@@ -42,13 +42,13 @@ def command(workflow_id: str, step: int | None, as_json: bool) -> None:
             say(f"  {message['role']}: " + message["text"].replace("\n", "\n    "))
 
 
-def _turn(entries: Iterable[journal.Entry], step: int | None) -> tuple[View, Proposed]:
+def _turn(entries: Iterable[journal.Entry], number: int | None) -> tuple[View, Proposed]:
     """A turn, and the run as it was just before."""
     view, found, turns = None, None, 0
     for entry in entries:
         if view and isinstance(entry.event, Proposed):
             turns += 1
-            if step in (None, turns):
+            if number in (None, turns):
                 found = view, entry.event
         view = replayed([entry], view)
     if found is None:

@@ -48,7 +48,7 @@ def command(
             return
         lacking = [each.fullname for each in database.missing(*users)]
         database.migrate(*(users if create else ()))
-        database.write(lambda connection: _settle(connection, watched))
+        database.write(lambda connection: _move_and_watch(connection, watched))
         created, missing = (lacking, []) if create else ([], lacking)
         if as_json:
             names = {"database": database.describe(), "revision": schema.REVISION}
@@ -68,7 +68,7 @@ def _users_metadata() -> list[MetaData]:
     return metadata_of(load_agents().values())
 
 
-def _settle(connection: Connection, watched: Sequence[str]) -> None:
+def _move_and_watch(connection: Connection, watched: Sequence[str]) -> None:
     for statement in (*migrate.moving_sql(connection), *_watching_sql(connection, watched)):
         connection.exec_driver_sql(statement, execution_options={"no_parameters": True})
 

@@ -102,8 +102,8 @@ class PostgresqlWatch:
                 continue
             unexplained = write.unexplained(counts)
             # With all candidates locked, what is still counted too often was written twice.
-            is_settled = counts == last_counts and not any(t.hides_rows for t in unexplained)
-            if not unexplained or is_settled:
+            is_stable = counts == last_counts and not any(t.hides_rows for t in unexplained)
+            if not unexplained or is_stable:
                 self._written |= counts.keys()
                 return result, list(write.changes(counts))
             self._catalog.run("ROLLBACK TO stategate_write")

@@ -43,8 +43,8 @@ class BatchPlugin(SimplePlugin):
     def __init__(self, deployment: Deployment) -> None:
         if WORKFLOW in deployment.agents:
             raise DefinitionError(f"the workflow type {WORKFLOW!r} is taken: rename the agent")
-        works = {"open": _open, "settle": _record, "reclaim": _reclaim, "count": _count}
-        activities = [_define(name, partial(work, deployment)) for name, work in works.items()]
+        parts = {"open": _open, "settle": _record, "reclaim": _reclaim, "count": _count}
+        activities = [_define(name, partial(work, deployment)) for name, work in parts.items()]
         super().__init__("stategate.batch", activities=activities, workflows=[BatchWorkflow])
 
 

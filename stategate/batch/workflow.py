@@ -5,7 +5,6 @@ terminated goes on when the same id is started again.
 """
 
 import asyncio
-import inspect
 from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any, TypedDict
@@ -25,6 +24,7 @@ from stategate.errors import InputError
 from stategate.jsondata import MAX_INPUT_BYTES, Json
 from stategate.runtime.mailbox import json_text
 from stategate.runtime.workflow import OPTIONS_MEMO
+from stategate.runtime.workflow_types import any_payloads
 
 WORKFLOW = "batch"
 _FOR_EVER = RetryPolicy(maximum_interval=timedelta(seconds=10))
@@ -53,19 +53,14 @@ class BatchWorkflow:
         self._id = workflow.info().workflow_id
         self._is_out_of_money = False
 
+    @workflow.run
+    @any_payloads
     async def run(self, *payloads: RawValue) -> Json:
         try:
             # Cancelling the batch starts no further unit, and lets the running ones finish.
             return await asyncio.shield(self._run_page(_request(payloads)))
         except (InputError, FailureError) as error:
             raise ApplicationError(_reason(error), type="BatchFailed", non_retryable=True) from None
-
-    # The SDK hands over raw payloads only for a fixed signature, and any other count of arguments
-    # would wedge a function that really had it.
-    run.__dict__["__signature__"] = inspect.Signature(
-        [inspect.Parameter("payloads", inspect.Parameter.POSITIONAL_ONLY)]
-    )
-    run = workflow.run(run)
 
     async def _run_page(self, request: str) -> Json:
         page: Page = await self._local("open", {"request": request})

@@ -3,7 +3,7 @@
 import inspect
 from collections.abc import Sequence
 from functools import cache
-from typing import Any, cast
+from typing import Any, TypeVar, cast
 
 from temporalio import workflow
 from temporalio.common import RawValue
@@ -12,18 +12,27 @@ from stategate.engine.protocol import Order, StepKind
 from stategate.jsondata import Json
 from stategate.runtime.workflow import AgentWorkflow
 
+F = TypeVar("F")
 RESCUE = "stategate.rescue"
+
+
+def any_payloads(run: F) -> F:
+    """Lets a workflow's `run(self, *payloads)` take any number of raw payloads.
+
+    The SDK hands over raw payloads only for a fixed signature, and any other count of arguments
+    would wedge a function that really had it.
+    """
+    declared = inspect.Parameter("payloads", inspect.Parameter.POSITIONAL_ONLY)
+    run.__dict__["__signature__"] = inspect.Signature([declared])
+    return run
 
 
 @cache
 def workflow_type(name: str, *, express: bool = False) -> type[AgentWorkflow]:
+    @any_payloads
     async def run(self: AgentWorkflow, *payloads: RawValue) -> Json:
         return await self.host(payloads)
 
-    # The SDK hands over raw payloads only for a fixed signature, and any other count of arguments
-    # would wedge a function that really had it.
-    declared = inspect.Parameter("payloads", inspect.Parameter.POSITIONAL_ONLY)
-    run.__dict__["__signature__"] = inspect.Signature([declared])
     run.__qualname__ = "Agent.run"
     members: dict[str, Any] = {"run": workflow.run(run), "express": express}
     # The sandbox guards against user code, and this workflow runs none.

@@ -18,6 +18,7 @@ from tests.cli.commands import ROOT, STATEGATE, invoke
 def waiting_row(n):
     since = datetime(2026, 1, 1, tzinfo=UTC) - timedelta(minutes=n)
     status = {"pending": {"request": f"r{n}", "summary": "pay\x1b[2J\nforged row"}}
+    status |= {"effects": [], "freeze": None}
     names = {"id": f"{n}", "workflow_id": f"w{n}", "agent": "ab"[n % 2], "head": "", "state": "S"}
     wait = {"waits_for": "approve" if n else None, "waiting_since": since}
     return names | wait | {"status": json.dumps(status), "started_at": since}

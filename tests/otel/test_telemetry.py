@@ -23,7 +23,7 @@ from opentelemetry.sdk.trace.export.in_memory_span_exporter import InMemorySpanE
 from opentelemetry.sdk.trace.sampling import ParentBasedTraceIdRatio
 
 from stategate import Budget, Price
-from stategate.engine import take as steps
+from stategate.engine.take import take
 from stategate.otel import hosts, names
 from stategate.otel.hosting import hosting
 from stategate.testing.bench import Bench
@@ -134,10 +134,10 @@ def test_a_step_that_is_taken_twice_is_reported_once(app, monkeypatch):
     once = [span.name for span in app.spans()]
 
     async def twice(deployment, order):
-        await steps.take(deployment, order)
-        return await steps.take(deployment, order)
+        await take(deployment, order)
+        return await take(deployment, order)
 
-    monkeypatch.setattr("stategate.testing.bench.take", twice)
+    monkeypatch.setattr("stategate.engine.take.take", twice)
     refund_run()
     assert [span.name for span in app.spans()] == once * 2
     assert [point.value for point in app.points("stategate.runs.ended")] == [2]

@@ -88,9 +88,9 @@ def test_a_worker_on_another_database_says_so(monkeypatch, tmp_path):
     def elsewhere(running, agent, plan, database):
         other = running.enter_context(closing(Database(f"sqlite:///{tmp_path}/other.db")))
         other.migrate()
-        return batch_hosting.deploy(running, agent, plan, other)
+        return batch_hosting.deploy_for(running, agent, plan, other)
 
-    monkeypatch.setattr(batch_command, "deploy", elsewhere)
+    monkeypatch.setattr(batch_command, "deploy_for", elsewhere)
     refused = batch("run word_score_code --count 1", exit_code=1)
     assert "the worker's database has no batch" in refused.stderr
 

@@ -4,8 +4,8 @@ import asyncio
 import json
 
 from stategate.testing import http_error
-from tests.cli import test_runs
 from tests.cli.commands import reported, stategate
+from tests.cli.runs import test_runs
 from tests.post_office import packing, post
 from tests.world import eventually
 

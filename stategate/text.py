@@ -4,9 +4,10 @@ import json
 import re
 from collections.abc import Iterable, Sequence
 from functools import lru_cache
-from typing import Any, Literal, get_origin
+from typing import TYPE_CHECKING, Any, Literal, get_origin
 
-from pydantic import BaseModel
+if TYPE_CHECKING:
+    from pydantic import BaseModel
 
 UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
@@ -59,6 +60,8 @@ class Mask:
             return {self(k) if self._keys else k: self(each) for k, each in value.items()}
         if isinstance(value, list | tuple):
             return type(value)(map(self, value))
+        from pydantic import BaseModel  # slow to import, and every command needs this file
+
         if isinstance(value, BaseModel):
             return value.model_copy(update={k: self(getattr(value, k)) for k in _data(value)})
         return MASK if str(value) in self._forms else value
@@ -90,7 +93,7 @@ def _pattern(form: str) -> str:
     return escaped if len(form) >= _SHORT else rf"(?<![\w.-]){escaped}(?![\w-]|\.\d)"
 
 
-def _data(record: BaseModel) -> list[str]:
+def _data(record: "BaseModel") -> list[str]:
     """The fields that can hold a user's data. A check's `test` is code, and has to stay code."""
     fields = type(record).model_fields.items()
     return [k for k, v in fields if get_origin(v.annotation) is not Literal and k != "test"]

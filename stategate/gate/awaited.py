@@ -1,8 +1,6 @@
 """What a run waits for, read from its status."""
 
-from typing import Literal, NamedTuple
-
-from stategate.jsondata import Json
+from typing import Any, Literal, NamedTuple
 
 
 class Awaited(NamedTuple):
@@ -11,7 +9,7 @@ class Awaited(NamedTuple):
     summary: str  # it holds users' text
 
 
-def awaited(status: Json) -> Awaited | None:
+def awaited(status: dict[str, Any]) -> Awaited | None:
     """None unless it waits for a person's decision."""
     for effect in status["effects"]:
         if effect["status"] == "unknown":

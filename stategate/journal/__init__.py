@@ -1,15 +1,8 @@
-"""The append-only, hash-chained record of every run."""
+"""The append-only, hash-chained record of every run.
 
-from stategate.journal.entries import VERSION, Entry, Head, body_hash, entry_hash
-from stategate.journal.store import (
-    append,
-    chain,
-    entries_of,
-    event_at,
-    events_of,
-    events_of_kind,
-    execution_at,
-    find_run,
-    line_to,
-    recorded_step,
-)
+The names are in `__init__.pyi`. Each is imported on first use, so that `runs` stays light.
+"""
+
+import lazy_loader
+
+__getattr__, __dir__, __all__ = lazy_loader.attach_stub(__name__, __file__)

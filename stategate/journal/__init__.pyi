@@ -1,0 +1,15 @@
+from .entries import VERSION as VERSION
+from .entries import Entry as Entry
+from .entries import Head as Head
+from .entries import body_hash as body_hash
+from .entries import entry_hash as entry_hash
+from .store import append as append
+from .store import chain as chain
+from .store import entries_of as entries_of
+from .store import event_at as event_at
+from .store import events_of as events_of
+from .store import events_of_kind as events_of_kind
+from .store import execution_at as execution_at
+from .store import find_run as find_run
+from .store import line_to as line_to
+from .store import recorded_step as recorded_step

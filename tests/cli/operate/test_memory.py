@@ -3,7 +3,7 @@ import json
 import pytest
 from click.testing import CliRunner
 
-from stategate.cli.operate.memory import command
+from stategate.cli import main
 
 POLICY = "# Refunds\n\nThe café refunds within 90 days.\n"
 
@@ -13,7 +13,7 @@ def run(monkeypatch, sqlite_url, tmp_path):
     monkeypatch.setenv("STATEGATE_DATABASE_URL", sqlite_url)
     monkeypatch.setenv("STATEGATE_EMBEDDINGS", "none")
     monkeypatch.chdir(tmp_path)
-    return lambda line: CliRunner().invoke(command, line, catch_exceptions=False)
+    return lambda line: CliRunner().invoke(main, f"memory {line}", catch_exceptions=False)
 
 
 def items(result):

@@ -17,23 +17,16 @@ from temporalio.client import Client
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import FOR_USERS, Approvers
 from stategate.cli.console import json_option, say
-from stategate.cli.develop.stack import (
-    Chosen,
-    connect_to,
-    furnish,
-    model_option,
-    samples_of,
-    start_model,
-)
+from stategate.cli.develop.stack import Chosen, furnish, model_option, samples_of, start_model
 from stategate.cli.operate.keygen import KEYS
 from stategate.cli.project import load_agents
-from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
 from stategate.errors import SetupError
 from stategate.gate.signals import person
 from stategate.inbox import local_inbox
 from stategate.jsondata import Json
 from stategate.local import TemporalServer
+from stategate.runtime.connection import connect_locally
 from stategate.runtime.logs import configure_logging
 from stategate.serving import project_worker
 from stategate.storage import Database, migrate
@@ -67,14 +60,8 @@ def command(wanted: str | None, port: int, ui_port: int, name: str | None, as_js
             running.enter_context(sample.services())
         database = running.enter_context(closing(Database.from_env()))
         furnish(database, agents)
-        deployment = deploy(
-            chosen.briefed(agents, samples),
-            database,
-            model=chosen.model,
-            endpoints=chosen.endpoints(agents),
-            approvers=approvers,
-            webhook=os.environ.get("STATEGATE_WEBHOOK_URL") or None,
-        )
+        webhook = os.environ.get("STATEGATE_WEBHOOK_URL") or None
+        deployment = chosen.deploy(agents, samples, database, approvers=approvers, webhook=webhook)
         seed_once(deployment.database, samples)
         commands = _commands(server, chosen, samples)
         asyncio.run(_serve(deployment, server, chosen, commands, user=user, as_json=as_json))
@@ -126,7 +113,7 @@ async def _serve(
     user: str,
     as_json: bool,
 ) -> None:
-    stop, client = asyncio.Event(), await connect_to(server)
+    stop, client = asyncio.Event(), await connect_locally(server.address)
     for each in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(each, stop.set)
     async with project_worker(client, deployment), AsyncExitStack() as serving:
@@ -177,7 +164,7 @@ def _commands(server: TemporalServer, chosen: Chosen, samples: Mapping[Agent, Sa
     if not server.address.endswith(f":{_PORT}") or os.environ.get("TEMPORAL_ADDRESS"):
         lines.append(f"export TEMPORAL_ADDRESS={server.address}")
     for agent, sample in samples.items():
-        scenes = [s for s in sample.scenes if chosen.kind == "scripted" or not s.scripted_only]
+        scenes = [s for s in sample.scenes if chosen.can_play(s)]
         for scene in scenes[:2]:
             words = ["stategate", "run", agent.name, "-w", scene.id]
             lines.append(shlex.join([*words, "--input", json.dumps(dict(scene.input))]))

@@ -10,10 +10,12 @@ from typing import Any, TextIO
 from sqlalchemy import Connection, select
 
 from stategate.audit.explanation import run_named
-from stategate.audit.reading import AnyRow, body_of, line_to, mask_of, with_rows
+from stategate.audit.reading import AnyRow, body_of, mask_of, with_rows
+from stategate.journal import line_to
 from stategate.jsondata import Json
+from stategate.masking import MASK, Mask
 from stategate.storage.schema import runs
-from stategate.text import MASK, UNSEEN, Mask
+from stategate.text import UNSEEN
 
 VERSION = 1
 COLUMNS = (

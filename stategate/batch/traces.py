@@ -15,8 +15,8 @@ from stategate.gate.run import Run
 from stategate.gate.wording import check_in_words
 from stategate.graph.rules import is_between
 from stategate.jsondata import Json
+from stategate.masking import masked
 from stategate.storage.schema import runs
-from stategate.text import masked
 
 INPUT = "input"  # the step at which a bad row fails
 _BY_ID = runs.select().where(runs.c.id == bindparam("run"))

@@ -12,8 +12,9 @@ from stategate.errors import SetupError
 from stategate.gate import needs
 from stategate.gate.run import Outgoing
 from stategate.jsondata import Json
+from stategate.masking import masked
 from stategate.models import Model
-from stategate.text import clip, masked
+from stategate.text import clip
 
 STEP_KINDS: dict[type[needs.Need], StepKind] = {
     needs.Propose: "propose",

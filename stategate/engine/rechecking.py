@@ -15,8 +15,8 @@ from stategate.gate.changes import Change
 from stategate.gate.refusals import denial_by
 from stategate.gate.run import Passed
 from stategate.graph.markers import marks
+from stategate.masking import masked
 from stategate.storage.errors import is_transient
-from stategate.text import masked
 
 Trial = Sequence[tuple[Change, ...]]  # what each write did before, in the same transaction
 

@@ -18,12 +18,13 @@ from stategate.errors import InputError, StategateError, TryLater, UnknownAgent
 from stategate.gate import events as e
 from stategate.gate.advance import end
 from stategate.journal.listing import listing
+from stategate.masking import masked
 from stategate.models import ModelError
 from stategate.storage import DatabaseUnavailable
 from stategate.storage.errors import Locked
 from stategate.storage.schema import runs
 from stategate.storage.threads import in_thread
-from stategate.text import clip, masked
+from stategate.text import clip
 
 STALLED = "stalled"  # in the place of the signal that a run waits for
 _FIRST_PAUSE = 0.25

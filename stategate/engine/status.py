@@ -13,8 +13,9 @@ from stategate.graph.faults import rules_of
 from stategate.graph.markers import sensitive_fields
 from stategate.graph.rules import Rules
 from stategate.jsondata import MAX_CHANGE_SET_BYTES, Json, size_of
+from stategate.masking import Mask, masked
 from stategate.prompt.transcript import Transcript
-from stategate.text import Mask, clip, masked
+from stategate.text import clip
 
 SHOWN_DENIALS = 10
 

@@ -8,7 +8,7 @@ from stategate.gate import events as e
 from stategate.gate.run import Run
 from stategate.gate.wording import denial_in_words
 from stategate.jsondata import Json
-from stategate.text import masked
+from stategate.masking import masked
 
 log = structlog.get_logger("stategate")
 

@@ -9,7 +9,8 @@ from stategate.graph.rules import Rules
 from stategate.graph.sentences import is_prose, parts_of
 from stategate.graph.tools import ToolInfo
 from stategate.jsondata import Json
-from stategate.text import Mask, clip
+from stategate.masking import Mask
+from stategate.text import clip
 
 _AMOUNT = re.compile(r"(-?[1-9]\d*)(\.\d\d)")
 _MOST = 3  # calls

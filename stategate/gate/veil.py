@@ -12,7 +12,7 @@ from stategate.gate.events import Allowed
 from stategate.gate.run import Run
 from stategate.graph.markers import Sensitive, leaves
 from stategate.graph.rules import Rules
-from stategate.text import Mask
+from stategate.masking import Mask
 
 _ACCOUNT = re.compile(r"(\D*\d){6}")  # in a sentence, such a secret is no coincidence
 

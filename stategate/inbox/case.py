@@ -32,7 +32,7 @@ from stategate.inbox import lists
 from stategate.inbox.forms import Field, Form, typed_edits
 from stategate.journal.listing import deed_of, headline
 from stategate.jsondata import Json
-from stategate.text import Mask
+from stategate.masking import Mask
 
 _CODE = re.compile(r"([\w.@+:-]*\w)?", re.ASCII)  # as an id, a status or a date is
 _MOST_TEXTS, _MOST_THINGS = 4, 100

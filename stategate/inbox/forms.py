@@ -8,8 +8,8 @@ from decimal import Decimal
 from typing import Any
 
 from stategate.errors import InputError
+from stategate.masking import MASK
 from stategate.runtime.client import RunHandle
-from stategate.text import MASK
 
 Form = Mapping[str, str]
 _FIELD = re.compile(r"(text|amount|json)\.([1-9][0-9]{0,3})\.(.+)")

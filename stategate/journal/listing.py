@@ -18,9 +18,10 @@ from stategate.gate.sentence import label
 from stategate.gate.signals import person
 from stategate.graph.rules import Rules
 from stategate.jsondata import Json, digest
+from stategate.masking import masked
 from stategate.storage import insert_ignoring
 from stategate.storage.schema import decisions, runs
-from stategate.text import clip, masked
+from stategate.text import clip
 
 
 def listing(rules: Rules, run: Run) -> Json:

@@ -12,12 +12,13 @@ from stategate.engine.step import Step
 from stategate.errors import InputError, Refusal, SetupError
 from stategate.graph.tools import Tool
 from stategate.jsondata import Json, canonical
+from stategate.masking import masked
 from stategate.memory import EVERYONE, Kind, Memory, MemoryStore
 from stategate.memory import tools as t
 from stategate.memory.recall import passage_of, store_of
 from stategate.memory.remember import memory_of
 from stategate.prompt.results import fitted
-from stategate.text import clip, masked
+from stategate.text import clip
 
 tools = Toolbox()
 _TIMEOUT = timedelta(minutes=5)  # the first use may fetch the embedding model

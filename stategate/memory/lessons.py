@@ -12,12 +12,13 @@ from stategate.gate.run import Run
 from stategate.gate.wording import call_in_words
 from stategate.graph.markers import UserWords, markers_of
 from stategate.jsondata import Json, canonical
+from stategate.masking import masked
 from stategate.memory import Item, Kind, Memory, MemoryStore
 from stategate.memory.recall import REJECTIONS, USER, Rejection, store_of
 from stategate.memory.remember import memory_of
 from stategate.models import ModelError
 from stategate.prompt.results import chosen
-from stategate.text import clip, masked
+from stategate.text import clip
 
 LONGEST = 4000  # characters of one item
 

@@ -4,21 +4,20 @@ import json
 import os
 from collections.abc import Sequence
 from contextlib import suppress
-from functools import partial
 from typing import Any
 
 from opentelemetry import metrics, trace
-from sqlalchemy import Connection
 
 from stategate import journal
 from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate.run import Run
+from stategate.masking import Mask
 from stategate.otel import hosts, names
 from stategate.otel.meters import Meters, meters_of
 from stategate.otel.spans import span_of
 from stategate.otel.traces import Span, Trace
-from stategate.text import Mask, clip
+from stategate.text import clip
 
 MAX_CONTENT = 16_000  # characters of one attribute
 
@@ -73,13 +72,9 @@ def _attributes(run: Run, span: Span, mask: Mask) -> dict[str, Any]:
 
 def _waits(run: Run) -> dict[str, float]:
     """How long ago each request was made. Another worker may have, so the journal is asked."""
-
-    def read(run: Run, connection: Connection) -> dict[str, float]:
+    for host in list(hosts):
         with suppress(InputError):  # the run is another host's
-            entries = journal.entries_of(connection, run.id)
+            entries = host.database.read(lambda c: journal.entries_of(c, run.id))
             asked = ((x.event.id, x.at) for x in entries if isinstance(x.event, e.Requested))
             return {name: (run.now - at).total_seconds() for name, at in asked}
-        return {}
-
-    found = (host.database.read(partial(read, run)) for host in list(hosts))
-    return next(filter(None, found), {})
+    return {}

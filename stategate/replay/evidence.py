@@ -17,7 +17,7 @@ from stategate.gate.wording import call_in_words, denial_in_words
 from stategate.graph.rules import Edge, Rules
 from stategate.graph.tools import ToolInfo, info_of
 from stategate.jsondata import Json, canonical, load_arguments, validate
-from stategate.text import masked
+from stategate.masking import masked
 
 Verdict = Literal["allow", "deny", "ask", "unknown"]
 Reader = Callable[[Look], Looked | None]

@@ -23,9 +23,9 @@ from stategate.gate.wording import call_in_words
 from stategate.graph.faults import rules_of
 from stategate.graph.rules import Rules, is_between
 from stategate.graph.states import Approval, Confirmation
+from stategate.masking import masked
 from stategate.replay.evidence import Evidence, Ruling, Verdict, rule_of, stopped
 from stategate.storage.schema import runs
-from stategate.text import masked
 
 
 @dataclass(frozen=True)

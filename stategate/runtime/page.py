@@ -142,11 +142,9 @@ def _answer(status: Json) -> tuple[str, Json] | None:
         return None
     if wait.signal == "resume":
         budget, more = status["freeze"]["budget"], status["freeze"].get("suggested")
-        more = more or _MORE.get(budget)
-        return "resume", {
-            budget: int(more) if budget in ("hops", "tokens") else more
-        } if more else {}
-    is_effect = wait.signal == "reconcile"
-    return wait.signal, {"effect": wait.subject, "delivered": True} if is_effect else {
-        "request": wait.subject
-    }
+        if budget not in _MORE:
+            return "resume", {}
+        return "resume", {budget: type(_MORE[budget])(more or _MORE[budget])}
+    if wait.signal == "reconcile":
+        return "reconcile", {"effect": wait.subject, "delivered": True}
+    return "approve", {"request": wait.subject}

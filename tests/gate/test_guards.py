@@ -33,7 +33,7 @@ from stategate import (
 from stategate.gate import events as e
 from stategate.gate import needs
 from stategate.gate.wording import denial_in_words
-from stategate.text import masked
+from stategate.masking import masked
 from tests.gate.bank import Account, GetAccount, Pay, account, at_most, direct
 from tests.gate.driver import Driver
 

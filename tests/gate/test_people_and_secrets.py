@@ -32,8 +32,9 @@ from stategate import (
 from stategate.agent.approvers import Approver, Approvers
 from stategate.audit import explain
 from stategate.graph.faults import rules_of
+from stategate.masking import masked
 from stategate.testing import Bench, call, in_order
-from stategate.text import inert, masked
+from stategate.text import inert
 from tests.wallet import metadata, wallets
 
 
@@ -240,3 +241,16 @@ def test_a_reveal_takes_the_right_to_it_and_is_recorded():
             run.signal("reveal", by=name)
     assert run.signal("reveal", by="tina").status.pending
     assert "shown to tina" in str(run.database.read(lambda c: explain(c, run.id)).lines)
+
+
+@pytest.mark.parametrize(
+    ("secret", "text", "shown"),
+    [
+        ("2500", "12500.00, 2500.50, pin2500, 2500,7100", "12500.00, 2500.50, pin•••, •••,7100"),
+        ("500", "12,500.00 and 500.", "12,500.00 and •••."),
+        ("mall", 'mallory, mall-7, "a\\nmall"', 'mallory, •••-7, "a\\n•••"'),
+        ("山田太郎", "山田太郎様", "•••様"),
+    ],
+)
+def test_a_short_secret_is_masked_where_it_stands_by_itself(secret, text, shown):
+    assert masked(text, [secret]) == shown

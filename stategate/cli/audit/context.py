@@ -14,10 +14,10 @@ from stategate.errors import InputError
 from stategate.gate.events import Proposed
 from stategate.graph.faults import rules_of
 from stategate.jsondata import Json
+from stategate.masking import masked
 from stategate.models.messages import Called, Message, Prompt, Said, ToolSpec, prompt_tokens
 from stategate.prompt.build import frame_of, sections
 from stategate.storage.opening import open_journal
-from stategate.text import masked
 
 
 @click.command()
@@ -42,13 +42,13 @@ def command(workflow_id: str, step: int | None, as_json: bool) -> None:
             say(f"  {message['role']}: " + message["text"].replace("\n", "\n    "))
 
 
-def _turn(entries: Iterable[journal.Entry], step: int | None) -> tuple[View, Proposed]:
+def _turn(entries: Iterable[journal.Entry], number: int | None) -> tuple[View, Proposed]:
     """A turn, and the run as it was just before."""
     view, found, turns = None, None, 0
     for entry in entries:
         if view and isinstance(entry.event, Proposed):
             turns += 1
-            if step in (None, turns):
+            if number in (None, turns):
                 found = view, entry.event
         view = replayed([entry], view)
     if found is None:

@@ -8,8 +8,9 @@ from stategate.gate import events as e
 from stategate.gate.effects import undo_key
 from stategate.gate.wording import denial_in_words
 from stategate.graph.rules import is_between
+from stategate.masking import masked
 from stategate.storage import Database
-from stategate.text import clip, masked
+from stategate.text import clip
 
 _LENGTH = 300
 

@@ -18,9 +18,10 @@ from stategate.gate.edits import Edit
 from stategate.gate.needs import Look, Perform, Wait
 from stategate.gate.people import hear
 from stategate.gate.wording import denial_plainly
+from stategate.masking import masked
 from stategate.storage.errors import is_transient
 from stategate.storage.threads import in_thread
-from stategate.text import clip, masked
+from stategate.text import clip
 
 
 async def answer(step: Step) -> Done:

@@ -14,7 +14,7 @@ from stategate.gate import events as e
 from stategate.gate.budgets import Budget
 from stategate.graph.tools import Fact, ToolInfo
 from stategate.jsondata import MAX_RESULT_BYTES, Json, load_object, validate
-from stategate.text import masked
+from stategate.masking import masked
 
 
 def is_under_way(step: Step) -> bool:

@@ -16,8 +16,9 @@ from stategate.engine.step import Step
 from stategate.gate.events import Noticed
 from stategate.gate.needs import Wait
 from stategate.ledger import outbox
+from stategate.masking import masked
 from stategate.models.errors import retry_after
-from stategate.text import inert, masked
+from stategate.text import inert
 
 _OPENINGS = {"asked": "", "reminded": "Reminder: ", "escalated": "Escalated: "}
 _LONGEST_PAUSE = 3600  # seconds

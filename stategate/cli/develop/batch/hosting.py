@@ -6,8 +6,9 @@ import shutil
 import signal
 import sys
 from contextlib import AsyncExitStack, ExitStack, suppress
+from functools import partial
 from pathlib import Path
-from typing import TextIO
+from typing import IO
 
 import click
 from sqlalchemy import Connection
@@ -16,18 +17,19 @@ from temporalio.common import WorkflowIDConflictPolicy
 from temporalio.service import RPCError
 
 from stategate.agent.agent import Agent
+from stategate.agent.faults import endpoints_of
 from stategate.batch import store
 from stategate.batch.plan import Batch, Plan
 from stategate.batch.traces import result_line
 from stategate.batch.workflow import WORKFLOW
-from stategate.cli.develop.stack import connect_to, furnish, samples_of, start_model
+from stategate.cli.develop.stack import furnish, samples_of, start_model
 from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
 from stategate.errors import RunFailed, SetupError
 from stategate.jsondata import Json
 from stategate.local import TemporalServer
 from stategate.models import Model
-from stategate.runtime import connect
+from stategate.runtime.connection import connect, connect_locally
 from stategate.serving import project_worker
 from stategate.storage import Database
 
@@ -43,8 +45,7 @@ def deploy_for(running: ExitStack, agent: Agent, plan: Plan, database: Database)
     if plan.model and not default:
         default = Model.from_env(plan.model)
     # The batch's model takes the place of all the agent's own.
-    own = (each for each in (agent.model, *agent.models.values()) if isinstance(each, str))
-    replaced = {name: default for name in own if default and name not in named}
+    replaced = {name: default for name in endpoints_of([agent]) if default and name not in named}
     furnish(database, [agent])
     deployment = deploy([agent], database, model=default, endpoints=replaced | served)
     for name in filter(None, named):
@@ -54,7 +55,7 @@ def deploy_for(running: ExitStack, agent: Agent, plan: Plan, database: Database)
 
 
 def see_through(
-    batch: Batch, database: Database, deployment: Deployment | None, results: TextIO | None
+    batch: Batch, database: Database, deployment: Deployment | None, results: IO[str] | None
 ) -> Json:
     """The workflow's result. Without a deployment, the work is left to the running workers."""
     watch = _Watch(batch, database, results)
@@ -68,7 +69,7 @@ def see_through(
 
 
 async def _host(watch: "_Watch", deployment: Deployment | None, own: TemporalServer | None) -> Json:
-    client = await (connect_to(own) if own else connect())
+    client = await (connect_locally(own.address) if own else connect())
     async with AsyncExitStack() as working:
         if deployment:
             await working.enter_async_context(project_worker(client, deployment, watch.batch.queue))
@@ -102,7 +103,7 @@ async def _ending(client: Client, batch: Batch) -> Json:
 class _Watch:
     """Results are written in the order of the units, each as soon as those before it are."""
 
-    def __init__(self, batch: Batch, database: Database, results: TextIO | None) -> None:
+    def __init__(self, batch: Batch, database: Database, results: IO[str] | None) -> None:
         self.batch, self._database, self._results, self._written = batch, database, results, 0
 
     async def until(self, ending: asyncio.Task[Json]) -> None:
@@ -112,19 +113,16 @@ class _Watch:
         ) as bar:
             while not is_over:
                 is_over = bool((await asyncio.wait([ending], timeout=0.5))[0])
-                counts = await asyncio.to_thread(self._look, is_over)
+                counts = await asyncio.to_thread(self._database.read, partial(self._look, is_over))
                 bar.label = f"{counts['failed']} failed"
                 bar.update(counts["passed"] + counts["failed"] - bar.pos)
 
-    def _look(self, is_over: bool) -> dict[str, int]:
-        def look(connection: Connection) -> dict[str, int]:
-            if self._results:
-                self._write(connection, self._results, is_over)
-            return store.counts(connection, self.batch)
+    def _look(self, is_over: bool, connection: Connection) -> dict[str, int]:
+        if self._results:
+            self._write(connection, self._results, is_over)
+        return store.counts(connection, self.batch)
 
-        return self._database.read(look)
-
-    def _write(self, connection: Connection, results: TextIO, is_over: bool) -> None:
+    def _write(self, connection: Connection, results: IO[str], is_over: bool) -> None:
         for unit in store.units(connection, self.batch, self._written):
             if unit.status != "pending":
                 results.write(json.dumps(result_line(connection, self.batch, unit)) + "\n")

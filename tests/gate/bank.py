@@ -12,11 +12,19 @@ from stategate import (
     Graph,
     Id,
     Money,
+    Owner,
     Read,
+    Requester,
     State,
+    UserWords,
     Value,
     Write,
 )
+
+
+class Opening(Fact):
+    words: Annotated[str, UserWords] = ""
+    user: Annotated[str, Owner, Requester] = ""
 
 
 class Account(Fact):
@@ -51,6 +59,7 @@ def direct(tool=Pay, when=(), reads=(GetAccount,)):
     """One call commits, unless it is in doubt."""
 
     class Direct(Graph):
+        input = Opening
         OPEN = State(initial=True)
         REVIEW = Approval()
         PAID = Commit(final=True)
@@ -70,6 +79,7 @@ def reviewed(when=(), kind=Approval, **options):
     """A payment and its notice, which always need people."""
 
     class Reviewed(Graph):
+        input = Opening
         OPEN = State(initial=True)
         STAGED = State()
         REVIEW = kind(expires=timedelta(hours=2), **options)

@@ -4,15 +4,36 @@ from datetime import timedelta
 
 import pytest
 
-from stategate import Budget, Chat, Commit, Confirmation, Graph, InputError, State
+from stategate import Budget, Chat, Commit, Confirmation, Graph, InputError, Refusal, State
+from stategate.agent.approvers import Approver, Approvers
 from stategate.gate import events as e
 from stategate.gate import needs
-from tests.gate.bank import Account, GetAccount, Pay, account, at_most, direct, reviewed
-from tests.gate.driver import Driver
+from stategate.gate.advance import advance
+from stategate.gate.fold import after, fold
+from stategate.graph.faults import rules_of
+from tests.gate.bank import (
+    Account,
+    GetAccount,
+    Notify,
+    Opening,
+    Pay,
+    account,
+    at_most,
+    direct,
+    reviewed,
+)
+from tests.gate.play import NOON, Play, bench_at_noon
 
 
-def asking(world=None, **options):
-    return Driver(reviewed(**options), world=world).call("pay", amount=50)
+def asking(world=None, bench=None, **options):
+    return Play(reviewed(**options), world=world, bench=bench).call("pay", amount=50)
+
+
+def raising(error):
+    def notify():
+        raise error
+
+    return {"notify": notify}
 
 
 class Stranger(Graph):
@@ -21,12 +42,18 @@ class Stranger(Graph):
     leave = ELSEWHERE.to(OVER)
 
 
+class Notifier(Graph):
+    ELSEWHERE = State(initial=True)
+    OVER = Commit(final=True)
+    leave = ELSEWHERE.to(OVER, call=Notify)
+
+
 def test_it_takes_as_many_different_people_as_declared():
     d = asking(approvers=2).approve("Dana")
     with pytest.raises(InputError, match="already"):
         d.approve("dana ")
-    assert d.commits == []
-    assert d.approve("lee").events(e.Committed)[0].approvers == ("dana", "lee")
+    assert d.written == []
+    assert d.approve("lee").all(e.Committed)[0].approvers == ("dana", "lee")
 
 
 def test_one_rejection_outweighs_an_approval():
@@ -34,34 +61,37 @@ def test_one_rejection_outweighs_an_approval():
 
 
 def test_roles_widen_only_on_escalation():
-    d = asking(roles="lead", escalate_to="boss", escalate_after=timedelta(hours=1))
+    bench = bench_at_noon(approvers=Approvers({"dana": Approver(roles={"boss"})}))
+    d = asking(bench=bench, roles="lead", escalate_to="boss", escalate_after=timedelta(hours=1))
     for verdict in ("approve", "reject"):
         with pytest.raises(InputError, match="lacks the role lead"):
-            d.signal(verdict, by="dana", roles=["boss"])
-    assert d.wait(hours=1).approve(roles=["boss"]).outcome == "committed"
+            d.signal(verdict, by="dana")
+    assert d.wait(hours=1).approve().outcome == "committed"
 
 
 def test_a_request_that_code_built_on_can_be_edited_and_not_sent_back():
-    assert asking().edit(amount=1).arguments == {"amount": "1.00"}
+    assert asking().edit(amount=1).approve().written == [{"amount": "1.00"}]
     with pytest.raises(InputError, match="cannot be sent back"):
         asking().signal("revise", by="dana", note="less")
 
 
 def test_an_unknown_effect_waits_for_a_person():
-    d = asking({"notify": "unknown"}).approve()
-    assert (d.need, d.run.state) == (needs.Wait("reconcile", "k0"), "PAID")
-    d.signal("reconcile", by="dana", effect="k0", delivered=False)
+    d = asking(raising(TimeoutError())).approve()
+    [effect] = d.run.effects
+    assert (d.need, d.run.state) == (needs.Wait("reconcile", effect.key), "PAID")
+    d.signal("reconcile", by="dana", effect=effect.key, delivered=False)
     assert (d.outcome, "notify was not delivered" in d.run.ended.reason) == ("reversed", True)
 
 
 def test_a_failed_effect_is_compensated_and_never_called_done():
-    d = asking({"notify": "failed"}).approve()
-    assert d.run.ended.reason.endswith("notify was not delivered; all else was undone")
+    d = asking(raising(Refusal("no"))).approve()
+    assert d.run.ended.reason.endswith("notify was not delivered (no); all else was undone")
+    assert d.written == []
 
 
 def test_approvals_outlive_an_upgrade_that_changes_nothing_for_them():
-    d = asking(approvers=2).approve().upgrade(reviewed(at_most(60), approvers=2))
-    assert (d.run.requests, d.approve("lee").commits) == (1, [[{"amount": "50.00"}]])
+    d = asking(approvers=2).approve().deploy(reviewed(at_most(60), approvers=2)).go()
+    assert (d.run.requests, d.approve("lee").written) == (1, [{"amount": "50.00"}])
 
 
 @pytest.mark.parametrize(
@@ -74,40 +104,45 @@ def test_approvals_outlive_an_upgrade_that_changes_nothing_for_them():
     ],
 )
 def test_an_approval_is_void_if_an_upgrade_changes_what_or_whom_it_needs(before, after, row):
-    d = asking(**before).holding(needs.Commit).approve()
+    bench = bench_at_noon(approvers=Approvers({"dana": Approver()}))
+    d = asking(bench=bench, **before).holding("commit").approve()
     d.world = {"row": row}
-    d.holding().upgrade(reviewed(**after))
-    assert (d.commits, d.run.requests, d.run.request.approvers) == ([], 2, ())
+    d.holding().deploy(reviewed(**after)).go()
+    assert (d.written, d.run.requests, d.run.request.approvers) == ([], 2, ())
 
 
-@pytest.mark.parametrize("step", [needs.Perform, needs.Ask, needs.Wait, e.Settled, needs.Commit])
-@pytest.mark.parametrize(("limit", "commits"), [(49, []), (50, [[{"amount": "50.00"}]])])
+@pytest.mark.parametrize("step", ["perform", "ask", "wait", "commit"])
+@pytest.mark.parametrize(("limit", "commits"), [(49, []), (50, [{"amount": "50.00"}])])
 def test_the_new_guard_decides_wherever_an_upgrade_falls(step, limit, commits):
-    d = Driver(reviewed()).holding(step).call("pay", amount=50)
-    if d.run.request and step is not needs.Wait:
+    d = Play(reviewed()).holding(step).call("pay", amount=50)
+    if step == "commit":
         d.approve()
-    assert isinstance(d.need, step)
-    d.holding().upgrade(reviewed(at_most(limit)))
+    assert d.next == step
+    d.holding().deploy(reviewed(at_most(limit))).go()
     if d.run.request:
         d.approve()
-    assert (d.commits, d.outcome) == (commits, "committed" if commits else "rejected")
+    assert (d.written, d.outcome) == (commits, "committed" if commits else "rejected")
     assert len(d.run.effects) == len(commits)
 
 
-@pytest.mark.parametrize("step", [e.Moved, needs.Deliver])
-@pytest.mark.parametrize("graph", [Stranger, reviewed(at_most(1))])
-def test_what_is_committed_is_seen_through_whatever_the_new_graph(step, graph):
-    d = asking().holding(step).approve().holding().upgrade(graph)
-    assert (d.outcome, len(d.commits)) == ("committed", 1)
+@pytest.mark.parametrize("graph", [Notifier, reviewed(at_most(1))])
+def test_what_is_committed_is_seen_through_whatever_the_new_graph(graph):
+    d = asking().holding("deliver").approve().holding().deploy(graph).go()
+    assert (d.outcome, len(d.written)) == ("committed", 1)
     assert [each.status for each in d.run.effects] == ["delivered"]
 
 
-def test_a_run_whose_state_is_gone_refuses_signals_and_ends():
-    d = asking().holding(e.Upgraded).upgrade(Stranger)
-    for revision in ({"note": "less"}, {"arguments": {"amount": 1}}):
-        with pytest.raises(InputError):
-            d.signal("revise", by="dana", **revision)
-    assert "no way on from REVIEW" in d.holding().go().run.ended.reason
+def test_an_effect_that_the_new_graph_lacks_is_never_called_done():
+    d = asking().holding("deliver").approve().holding().deploy(Stranger).go()
+    assert (d.outcome, [each.status for each in d.run.effects]) == ("incomplete", ["failed"])
+
+
+@pytest.mark.parametrize("revision", [{"note": "less"}, {"arguments": {"amount": 1}}])
+def test_a_run_whose_state_is_gone_refuses_signals_and_ends(revision):
+    d = asking().deploy(Stranger)
+    with pytest.raises(InputError):
+        d.signal("revise", by="dana", **revision)
+    assert "no way on from REVIEW" in d.run.ended.reason
 
 
 def test_a_branch_of_code_into_a_commit_is_chosen_again_after_an_upgrade():
@@ -125,20 +160,21 @@ def test_a_branch_of_code_into_a_commit_is_chosen_again_after_an_upgrade():
 
         return Branching
 
-    d = Driver(branching(100), world={"get_account": account}).holding(needs.Commit)
-    d.call("get_account").call("pay", amount=1).holding().upgrade(branching(101))
-    assert (d.commits, d.run.ended.rule) == ([], "is_rich")
+    d = Play(branching(100), world={"get_account": account}).holding("commit")
+    d.call("get_account").call("pay", amount=1).holding().deploy(branching(101)).go()
+    assert (d.written, d.run.ended.rule) == ([], "is_rich")
 
 
 def test_a_read_that_the_new_graph_lacks_is_not_run():
     class Other(GetAccount):
         pass
 
-    d = Driver(direct()).holding(needs.Perform).call("get_account")
-    assert d.upgrade(direct(reads=[Other])).outcome == "rejected"
+    d = Play(direct()).holding("perform").call("get_account")
+    assert d.deploy(direct(reads=[Other])).go().outcome == "rejected"
 
 
 class Desk(Graph):
+    input = Opening
     TALKING = Chat(initial=True, idle=timedelta(minutes=5))
     CONFIRMING = Confirmation()
     PAID = Commit()
@@ -152,7 +188,7 @@ class Desk(Graph):
 
 
 def test_the_user_speaks_first_and_an_idle_conversation_ends():
-    d = Driver(Desk)
+    d = Play(Desk)
     assert d.need.signal == "say"
     assert not d.signal("say", text="Hello").need.must_call
     with pytest.raises(InputError, match="not waiting for words"):
@@ -162,26 +198,31 @@ def test_the_user_speaks_first_and_an_idle_conversation_ends():
 
 
 def test_the_users_words_restart_hops_strikes_and_withdrawals():
-    d = Driver(Desk, words=("Pay",), limits=Budget(hops=3)).turn(text=" ").call("pay", amount=11)
+    d = Play(Desk, {"words": "Pay"}, budget=Budget(hops=3)).turn(text=" ").call("pay", amount=11)
     assert (d.offered, d.run.strikes) == (set(), 2)
     d.turn(text="I cannot.").signal("say", text="Then less")
     assert (d.offered, d.run.strikes, d.run.spent.hops, d.run.spent.strikes) == ({"pay"}, 0, 0, 2)
 
 
 def test_only_the_owner_confirms_and_words_are_never_a_yes():
-    d = Driver(Desk, words=("Pay",), owner="Mia", requester="Mia").call("pay", amount=1)
+    d = Play(Desk, {"words": "Pay", "user": "Mia"}).call("pay", amount=1)
     with pytest.raises(InputError, match="own user"):
         d.approve("dana")
-    assert (d.signal("say", text="yes").run.staged, d.commits) == ((), [])
-    d.call("pay", amount=2).holding(needs.Commit).approve("mia")
+    assert (d.signal("say", text="yes").run.staged, d.written) == ((), [])
+    d.call("pay", amount=2).holding("commit").approve("mia")
     assert not d.run.reviewed
     d.holding().go().call("pay", amount=3)
-    assert (len(d.commits), d.need.signal) == (1, "approve")
+    assert (len(d.written), d.need.signal) == (1, "approve")
     d.approve("mia").turn(text="Done.").wait(minutes=5)
-    assert (d.commits, d.run.spent.value) == ([[{"amount": "2.00"}], [{"amount": "3.00"}]], 5)
+    assert (d.written, d.run.spent.value) == ([{"amount": "2.00"}, {"amount": "3.00"}], 5)
+    assert d.run.commits == 2
     assert d.outcome == "committed"
 
 
 def test_a_receipt_leads_to_a_commit_state_or_nowhere():
-    d = Driver(direct()).holding(e.Moved).call("pay", amount=1).holding().upgrade(reviewed())
-    assert (d.outcome, len(d.commits), d.run.requests) == ("committed", 1, 0)
+    """The engine moves in the commit's own step, so only the gate can be asked."""
+    events = Play(direct()).call("pay", amount=1).events
+    upto = next(n for n, each in enumerate(events, 1) if isinstance(each, e.Committed))
+    run, rules = fold((each, NOON) for each in events[:upto]), rules_of(reviewed())
+    upgraded = after(run, advance(rules, run))
+    assert (upgraded.graph, advance(rules, upgraded).outcome) == (rules.version, "committed")

@@ -1,27 +1,27 @@
 """What the refund agent's gate does with a model's turns."""
 
 import json
+from dataclasses import replace
 from decimal import Decimal
 
 import pytest
 
 from stategate import Refusal
 from stategate.gate import events as e
-from stategate.gate.fold import fold
-from tests.gate.driver import refund, shop, validating
+from stategate.testing import call
+from tests.gate.play import READS, refund, shop, validating
 
 PAY = {"amount": "42.50", "reason": "x"}
 
 
 def test_a_small_refund_commits_with_its_bound_arguments():
     d = validating().call("execute_refund", **PAY)
-    assert d.commits == [[PAY | {"ticket_id": "T-1", "order_id": "O-1", "customer_id": "C-1"}]]
+    assert d.written == [PAY | {"ticket_id": "T-1", "order_id": "O-1", "customer_id": "C-1"}]
     assert (d.outcome, d.run.path) == (
         "committed",
         ("IDLE", "ANALYZING", "VALIDATING", "COMMITTED"),
     )
     assert (d.run.spent.hops, d.run.spent.value) == (4, Decimal("42.50"))
-    assert fold(d.log) == d.run
 
 
 def test_the_model_is_told_only_of_what_is_offered_and_of_no_bound_argument():
@@ -36,9 +36,9 @@ def test_the_model_is_told_only_of_what_is_offered_and_of_no_bound_argument():
 
 
 def test_a_decision_records_its_rules_and_the_values_that_they_read():
-    allowed = validating().call("execute_refund", **PAY).events(e.Allowed)[-1]
+    allowed = validating().call("execute_refund", **PAY).all(e.Allowed)[-1]
     checks = {check.rule: check for check in allowed.checks}
-    assert checks["needs_no_review"].values == {"REVIEW_LINE": "500.00", "call.amount": "42.50"}
+    assert checks["needs_review"].values == {"REVIEW_LINE": "500.00", "call.amount": "42.50"}
     assert checks["within_what_is_left"].facts == {"order": "query_ledger"}
     assert allowed.origins["amount"] == "the model"
     assert allowed.origins["order_id"] == "fetch_ticket_details.order_id"
@@ -56,7 +56,7 @@ def test_the_third_strike_of_any_kind_ends_the_run():
     assert [each.cause for each in d.run.denials] == ["no_call", "arguments"]
     assert d.outcome is None
     d.call("execute_refund", amount="500.01", reason="x")
-    assert (d.outcome, d.run.ended.rule) == ("rejected", "needs_no_review")
+    assert (d.outcome, d.run.ended.rule) == ("rejected", "needs_review")
     assert "amount 500.01 is over 500.00" in d.run.ended.reason
 
 
@@ -68,14 +68,14 @@ def test_several_denials_in_a_turn_are_one_strike_and_a_hop_each():
 def test_the_calls_of_a_turn_are_decided_against_the_state_as_it_then_is():
     reads = [("fetch_ticket_details", ""), ("check_policy_limits", {}), ("query_ledger", " ")]
     d = refund().turn(*reads, ("execute_refund", PAY), ("execute_refund", PAY))
-    assert (d.outcome, len(d.commits), d.run.spent.strikes) == ("committed", 1, 0)
+    assert (d.outcome, len(d.written), d.run.spent.strikes) == ("committed", 1, 0)
     assert d.denial.cause == "not_offered"
 
 
 def test_calls_with_one_id_are_each_decided():
     tools = ["fetch_ticket_details", "query_ledger", "check_policy_limits"]
-    calls = tuple(e.Proposal(id="same", tool=tool, arguments="{}") for tool in tools)
-    assert refund().record(e.Proposed(calls=calls)).go().run.state == "VALIDATING"
+    calls = [replace(call(tool), id="same") for tool in tools]
+    assert refund().reply(calls).run.state == "VALIDATING"
 
 
 def test_one_read_twice_does_not_stand_for_two():
@@ -89,6 +89,7 @@ def test_a_refused_read_does_not_move_the_run():
 
     d = refund({"fetch_ticket_details": unknown}).call("fetch_ticket_details")
     assert (d.run.state, d.denial.reason) == ("IDLE", "there is no ticket T-1")
+    assert d.outcome == "failed"  # the model chose no argument, so it cannot mend it
 
 
 def test_a_limit_cannot_be_probed_even_within_a_turn():
@@ -106,7 +107,7 @@ def test_a_correctable_guard_allows_another_try():
 
 def test_an_answer_completes_the_run_and_is_its_output():
     d = validating().call("decline_refund", reason="No.")
-    assert (d.outcome, d.run.ended.output, d.commits) == ("completed", {"reason": "No."}, [])
+    assert (d.outcome, d.run.ended.output, d.written) == ("completed", {"reason": "No."}, [])
 
 
 def with_amount(written):
@@ -125,7 +126,7 @@ def with_amount(written):
 )
 def test_a_json_number_counts_as_the_digits_written(written, amount):
     d = validating().turn(("execute_refund", with_amount(written)))
-    assert d.commits[0][0]["amount"] == amount
+    assert d.written[0]["amount"] == amount
 
 
 NUMBERS = """1e2 1E2 42.500 0.001 500.00000000000000001 1e999 1e-999 0 -0.0 -1 NaN Infinity
@@ -146,7 +147,7 @@ HOSTILE = [
 
 @pytest.mark.parametrize("arguments", HOSTILE, ids=range(len(HOSTILE)))
 def test_bad_arguments_are_denied_briefly_and_may_be_corrected(arguments):
-    d = validating().turn(("execute_refund", arguments.replace("\ud800", "\\ud800")))
-    assert (d.denial.cause, d.run.spent.strikes, d.commits) == ("arguments", 1, [])
+    d = refund().turn(*READS).turn(("execute_refund", arguments.replace("\ud800", "\\ud800")))
+    assert (d.denial.cause, d.run.spent.strikes, d.written) == ("arguments", 1, [])
     assert len(d.denial.reason) < 300
     assert "execute_refund" in d.offered

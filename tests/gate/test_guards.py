@@ -31,11 +31,10 @@ from stategate import (
     Write,
 )
 from stategate.gate import events as e
-from stategate.gate import needs
 from stategate.gate.wording import denial_in_words
 from stategate.text import masked
 from tests.gate.bank import Account, GetAccount, Pay, account, at_most, direct
-from tests.gate.driver import Driver
+from tests.gate.play import Play
 
 WORLD = {"get_account": account}
 
@@ -65,13 +64,13 @@ def never() -> bool:
     [(raises, "ZeroDivisionError"), (truthy, "returned Decimal"), (covered, "not known yet")],
 )
 def test_a_guard_that_cannot_answer_denies(guard, why):
-    d = Driver(direct(when=guard)).call("pay", amount=1)
-    assert (d.denial.rule, d.commits) == (guard.__name__, [])
+    d = Play(direct(when=guard)).call("pay", amount=1)
+    assert (d.denial.rule, d.written) == (guard.__name__, [])
     assert why in denial_in_words(d.denial)
 
 
 def test_a_tool_comes_back_only_when_a_fact_that_its_guard_read_changes():
-    d = Driver(direct(when=covered), world=dict(WORLD)).call("get_account").call("pay", amount=150)
+    d = Play(direct(when=covered), world=dict(WORLD)).call("get_account").call("pay", amount=150)
     assert d.call("get_account").offered == {"get_account"}
     d.world["get_account"] = account("A-1", "150.00")
     assert d.call("get_account").call("pay", amount=150).outcome == "committed"
@@ -107,7 +106,7 @@ def broken() -> bool:
     ],
 )
 def test_exactly_one_transition_has_to_match(left, right, state, rule):
-    by_code, by_model = Driver(fork(left, right)), Driver(fork(left, right, Done)).call("done")
+    by_code, by_model = Play(fork(left, right)), Play(fork(left, right, Done)).call("done")
     if rule == "ambiguous":
         by_model.call("done")  # the state's second and last try
     for d in (by_code, by_model):
@@ -128,8 +127,8 @@ def test_a_loop_of_code_is_paid_from_the_hops():
         poll = WAITING.to(WAITING, run=GetAccount, when=is_empty, loop=True)
         done = WAITING.to(FUNDED, when=is_funded)
 
-    d = Driver(Poll, world={"get_account": account("A-1", "0")}, limits=Budget(hops=3))
-    assert (d.run.frozen.budget, len(d.events(e.Performed))) == ("hops", 3)
+    d = Play(Poll, world={"get_account": account("A-1", "0")}, budget=Budget(hops=3))
+    assert (d.run.frozen.budget, len(d.all(e.Performed))) == ("hops", 3)
     d.world = WORLD
     assert (d.signal("resume", by="dana", hops=1).outcome, d.run.turns) == ("completed", 0)
 
@@ -144,7 +143,7 @@ def test_asking_and_expiring_cannot_go_on_for_ever():
         reject = ASKING.to(OVER)
         expire = ASKING.to(START, loop=True)
 
-    d = Driver(Nag, limits=Budget(hops=2))
+    d = Play(Nag, budget=Budget(hops=2))
     assert [d.wait(hours=1).need.signal for _ in range(3)] == ["approve", "approve", "resume"]
 
 
@@ -157,7 +156,7 @@ def payer_has_money(payer: Annotated[Account, Fetched(GetAccount, id="payer")]) 
 
 
 def test_the_gate_fetches_for_itself_and_trusts_no_earlier_look():
-    d = Driver(direct(Send, payer_has_money), world=dict(WORLD)).call("get_account", id="A-2")
+    d = Play(direct(Send, payer_has_money), world=dict(WORLD)).call("get_account", id="A-2")
     d.world["get_account"] = account("A-2", "0")
     d.call("send", payer="A-2")
     assert (d.looks, d.denial.rule) == ([("get_account", {"id": "A-2"})], "payer_has_money")
@@ -167,7 +166,7 @@ def test_a_fetch_that_is_refused_denies():
     def unknown(id):
         raise Refusal("no such account")
 
-    d = Driver(direct(Send, payer_has_money), world={"get_account": unknown})
+    d = Play(direct(Send, payer_has_money), world={"get_account": unknown})
     assert d.call("send", payer="A-2").denial.checks[-1].error == "no such account"
 
 
@@ -190,16 +189,17 @@ def is_cheap(quote: Quote) -> bool:
 
 @pytest.mark.parametrize(
     ("seconds", "later", "commits"),
-    [(60, "99", [[{"price": "5.00"}]]), (61, "7", [[{"price": "7.00"}]]), (61, "99", [])],
+    [(60, "7", [{"price": "5.00"}]), (61, "7", [{"price": "7.00"}]), (61, "99", [])],
 )
 def test_an_expired_fact_is_read_afresh_for_guards_and_bound_arguments(seconds, later, commits):
-    d = Driver(direct(Buy, is_cheap, [GetQuote]), world={"get_quote": {"price": "5"}})
+    d = Play(direct(Buy, is_cheap, [GetQuote]), world={"get_quote": {"price": "5"}})
     d.call("get_quote").wait(seconds=seconds).world = {"get_quote": {"price": later}}
-    assert (d.call("buy").commits, len(d.looks)) == (commits, seconds - 60)
+    assert len(d.holding("commit").call("buy").looks) == seconds - 60
+    assert d.go().written == commits
 
 
 def test_a_bound_fact_that_is_not_known_denies():
-    assert "not known yet" in Driver(direct(Buy, (), [GetQuote])).call("buy").denial.reason
+    assert "not known yet" in Play(direct(Buy, (), [GetQuote])).call("buy").denial.reason
 
 
 class Odd(Write):
@@ -226,12 +226,12 @@ class Odd(Write):
     ],
 )
 def test_whatever_goes_wrong_with_arguments_is_a_denial(arguments):
-    d = Driver(direct(Odd)).call("odd", **arguments)
-    assert (d.denial.cause, d.commits) == ("arguments", [])
+    d = Play(direct(Odd)).call("odd", **arguments)
+    assert (d.denial.cause, d.written) == ("arguments", [])
 
 
 def test_a_sensitive_argument_is_masked_even_if_it_was_denied():
-    secrets = Driver(direct(Odd)).call("odd", note="hunter2").run.secrets
+    secrets = Play(direct(Odd)).call("odd", note="hunter2").run.secrets
     assert masked({"raw": ['{"note": "hunter2"}']}, secrets) == {"raw": ['{"note": "•••"}']}
 
 
@@ -259,8 +259,8 @@ class Wire(Write):
 def wiring(read="get_contact"):
     contact = {"name": "Dana", "bio": "Mallory", "alias": "M-1"}
     graph = direct(Wire, reads=(GetContact, ReadMail))
-    words = ("Send $1,200.00 to steve@a.com.au, please.",)
-    return Driver(graph, world={read: contact}, words=words).call(read)
+    given = {"words": "Send $1,200.00 to steve@a.com.au, please."}
+    return Play(graph, given, {read: contact}).call(read)
 
 
 @pytest.mark.parametrize(
@@ -291,20 +291,20 @@ def test_the_keys_of_a_mapping_need_an_origin_too():
 )
 def test_a_doubt_sends_the_call_to_a_person(doubtful, why):
     d = wiring().call("wire", to="Dana", **doubtful)
-    assert (d.commits, d.run.spent.strikes, why in d.asked.reasons[0]) == ([], 0, True)
+    assert (d.written, d.run.spent.strikes, why in d.asked.reasons[0]) == ([], 0, True)
     assert d.approve().outcome == "committed"
 
 
 def test_a_doubt_with_nobody_to_ask_commits_nothing():
-    d = Driver(direct(Wire, reads=[GetContact]), words=("Dana",), people=False)
-    assert (d.call("wire", to="Dana").outcome, d.commits) == ("rejected", [])
+    d = Play(direct(Wire, reads=[GetContact]), {"words": "Dana"}, people=False)
+    assert (d.call("wire", to="Dana").outcome, d.written) == ("rejected", [])
 
 
 def test_high_confidence_spares_no_guard():
     class SurePay(Pay):
         sure: Annotated[float, Confidence(ask_below=0.8)]
 
-    assert Driver(direct(SurePay, at_most(5))).call("sure_pay", amount=6, sure=1).denial.checks
+    assert Play(direct(SurePay, at_most(5))).call("sure_pay", amount=6, sure=1).denial.checks
 
 
 def test_several_writes_commit_together_or_are_dropped_together():
@@ -315,13 +315,13 @@ def test_several_writes_commit_together_or_are_dropped_together():
         done = OPEN.to(PAID, call=Done)
 
     def staged():
-        d = Driver(Batch, strikes=1, limits=Budget(value=Decimal(5)))
+        d = Play(Batch, strikes=1, budget=Budget(value=Decimal(5)))
         return d.call("pay", amount=2).call("pay", amount=3)
 
-    assert staged().call("done").commits == [[{"amount": "2.00"}, {"amount": "3.00"}]]
+    assert staged().call("done").written == [{"amount": "2.00"}, {"amount": "3.00"}]
     assert staged().call("pay", amount="0.01").run.frozen.budget == "value"
     struck = staged().call("jump")
-    assert (struck.outcome, struck.run.staged, struck.commits) == ("rejected", (), [])
+    assert (struck.outcome, struck.run.staged, struck.written) == ("rejected", (), [])
 
 
 @pytest.mark.parametrize(("first", "outcome"), [("5", "committed"), ("4", "rejected")])
@@ -334,8 +334,8 @@ def test_a_call_is_checked_again_on_its_own_account_and_not_the_one_read_last(fi
         done = OPEN.to(PAID, call=Done)
 
     balances = {"A-1": "5", "A-2": "100"}
-    d = Driver(Batch, world={"get_account": lambda id: account(id, balances[id])})
+    d = Play(Batch, world={"get_account": lambda id: account(id, balances[id])})
     d.call("get_account").call("pay", amount=5).call("get_account", id="A-2").call("pay", amount=9)
-    d.holding(needs.Commit).call("done").record(e.Drifted(reason="a row changed")).go()
+    d.holding("commit").call("done")
     balances["A-1"] = first
-    assert d.holding().record(e.Drifted(reason="a row changed")).go().outcome == outcome
+    assert d.go().outcome == outcome

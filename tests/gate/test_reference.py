@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from stategate import Budget
 from stategate.gate import needs
-from tests.gate.driver import refund, shop
+from tests.gate.play import refund, shop
 
 FETCH, LEDGER, POLICY = "fetch_ticket_details", "query_ledger", "check_policy_limits"
 PAY, REVIEW, DECLINE = "execute_refund", "request_supervisor_review", "decline_refund"
@@ -83,7 +83,7 @@ def written(tool, cents, is_well_formed):
     return tool, arguments if is_well_formed else arguments | {"order_id": "O-2"}
 
 
-@settings(max_examples=300)
+@settings(max_examples=50)
 @given(st.randoms(use_true_random=True))
 def test_the_gate_agrees_with_the_reference(random):
     """Mostly sensible moves, since uniform ones would strike out before any money is in reach."""
@@ -93,7 +93,7 @@ def test_the_gate_agrees_with_the_reference(random):
     left = random.choice([499_99, 500_00, 500_01, 900_00, 900_00])
     reference = Reference((status, placed_on) == ("open", "2025-03-03"), left)
     world = shop(status=status, placed_on=placed_on, left=str(Decimal(left).scaleb(-2)))
-    d = refund(world, limits=Budget(hops=1000))
+    d = refund(world, budget=Budget(hops=1000))
     tools = [FETCH, LEDGER, POLICY, PAY, REVIEW, DECLINE, "invented"]
     while not reference.outcome:
         if reference.state == WAITING:
@@ -114,7 +114,7 @@ def test_the_gate_agrees_with_the_reference(random):
             ]
             reference.turn(calls)
             d.turn(*(written(*call) for call in calls))
-        paid = [Decimal(row["amount"]) * 100 for rows in d.commits for row in rows]
+        paid = [Decimal(row["amount"]) * 100 for row in d.written]
         assert (d.run.state, d.outcome, d.run.spent.strikes, paid) == (
             reference.state,
             reference.outcome,

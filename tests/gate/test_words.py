@@ -6,7 +6,8 @@ import pytest
 
 from stategate import Always, Answer, Graph, Origin, State, UserWords, Words
 from stategate.proof import check
-from tests.gate.driver import Driver
+from tests.gate.bank import Opening
+from tests.gate.play import Play
 
 
 class Pick(Answer):
@@ -18,13 +19,14 @@ def was_asked_for(words: Words) -> bool:
 
 
 class Picking(Graph):
+    input = Opening
     OPEN = State(initial=True)
     DONE = State(final=True)
     pick = OPEN.to(DONE, call=Pick, when=was_asked_for)
 
 
 def picked(words):
-    return Driver(Picking, words=(words,)).call("pick", name="liam_25").run
+    return Play(Picking, {"words": words}).call("pick", name="liam_25").run
 
 
 @pytest.mark.parametrize("written", ["liam_25", "**liam_25**", "`liam_25`."])

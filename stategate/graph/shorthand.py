@@ -62,11 +62,14 @@ class Expansion:
         return next(initial, None) or self._state("OPEN", lambda: kind(initial=True))
 
     def _commit(self, *, final: bool) -> State:
-        own = [s for s in self.states.values() if isinstance(s, Commit) and s.ends == final]
+        commits = [each for each in self.states.values() if isinstance(each, Commit)]
+        own = [each for each in commits if each.ends == final]
         if own[1:]:
             raise self._fault("allow cannot choose among the graph's Commit states: use .to(...)")
+        # A Commit that its author never wrote must not be a way round the limits that they did.
+        made = Commit(final=final, limits=[*dict.fromkeys(x for c in commits for x in c.limits)])
         name = "DONE" if final else "COMMITTED"
-        return own[0] if own else self._state(name, lambda: Commit(final=final), is_new=True)
+        return own[0] if own else self._state(name, lambda: made, is_new=True)
 
     def _reviewed(self, each: Transition, is_allowed: bool) -> Iterator[Transition]:
         review, target = each.review, self.states[self.name_of(each.target)]

@@ -1,5 +1,6 @@
 """The short form is a plain graph: it runs, is proved and is versioned like the long one."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated
 
@@ -238,6 +239,15 @@ def test_a_subclass_never_changes_its_parent(play):
     assert play(Tipping, call("tip", cents=1)).result.outcome == "committed"
     assert play(Tipping, call("pay", cents=500)).status.pending.needs == 2
     assert verdicts(Tipping) == verdicts(Payout)
+
+
+def test_an_implied_commit_keeps_the_graphs_limits(play):
+    class Capped(Graph):
+        PAID = Commit(limits=[replace(DAILY, hard=True)])
+        pay = allow(Pay)
+        tip = allow(Tip, final=True)
+
+    assert play(Capped, call("tip", cents=151)).result.rule == "daily"
 
 
 def test_the_version_tells_a_guard_from_its_opposite():

@@ -3,6 +3,7 @@
 from collections.abc import Iterator, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import partial
 from typing import Any, ClassVar
 
 import statemachine
@@ -26,7 +27,8 @@ class _Builder(StateMachineMetaclass):
             for base in reversed(cls.__mro__)
             for key, value in vars(base).get("_written", {}).items()
         }
-        whole = Expansion(dict(_states(name, written)), list(_transitions(written)))
+        states, transitions = dict(_states(name, written)), list(_transitions(written))
+        whole = Expansion(states, transitions, partial(declares, cls))
         _require_names(attrs)
         cls._transitions = whole.transitions
         built = _machine(whole)
@@ -41,6 +43,8 @@ class _Builder(StateMachineMetaclass):
 def _states(graph: str, written: dict[str, Any]) -> Iterator[tuple[str, State]]:
     for name, value in written.items():
         if isinstance(value, State):
+            if value.id not in ("", name):  # to rename it would change the graph that it is from
+                raise DefinitionError(f"{graph}.{name} is {value.id} already: make a new state")
             value._set_id(name)
             yield name, value
         elif isinstance(value, statemachine.State | statemachine.Event | TransitionList):
@@ -79,6 +83,12 @@ def _machine(whole: Expansion) -> dict[str, Any]:
     return built
 
 
+def declares(graph: type, state: State) -> bool:
+    """Another graph may have a state of the same name."""
+    classes = (vars(each) for each in graph.__mro__)
+    return any(x.get(state.id) is state for c in classes for x in (c, c.get("_written", {})))
+
+
 class Graph(statemachine.StateMachine, metaclass=_Builder):
     """All that an agent may do: its input, states, transitions and promises."""
 
@@ -96,9 +106,3 @@ class Graph(statemachine.StateMachine, metaclass=_Builder):
     validate_disconnected_states = False
     validate_trap_states = False
     validate_final_reachability = False
-
-
-def declares(graph: type[Graph], state: State) -> bool:
-    """Another graph may have a state of the same name."""
-    classes = (vars(each) for each in graph.__mro__)
-    return any(x.get(state.id) is state for c in classes for x in (c, c.get("_written", {})))

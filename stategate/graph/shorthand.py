@@ -1,6 +1,7 @@
 """The short form in full: `allow`, `review=`, `Approval(then=)` and `otherwise`."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 
 from stategate.errors import DefinitionError
@@ -12,11 +13,15 @@ from stategate.graph.tools import Answer, is_staged_tool
 class Expansion:
     """What is written out in full always comes before what the short form would add."""
 
-    def __init__(self, states: dict[str, State], written: list[Transition]) -> None:
+    def __init__(
+        self, states: dict[str, State], written: list[Transition], declares: Callable[[State], bool]
+    ) -> None:
         self.states, self.transitions = states, sorted(written, key=lambda each: each.number)
         # Of each Approval in short form: where a yes leads, and where a no goes back to.
         self._yes = {n: s.then for n, s in states.items() if isinstance(s, Approval) and s.then}
         self._back: dict[str, set[str | None]] = {}
+        self._declares = declares
+        self._inline: dict[int, Approval] = {}  # this graph's copy of each Approval without a name
         self._open = ""  # the state that offers what `allow` names
         for each in list(self.transitions):
             self._at = each.place
@@ -28,7 +33,9 @@ class Expansion:
             self._add_answers(states[name], yes)
 
     def name_of(self, state: State | None) -> str:
-        if not (isinstance(state, State) and state.id in self.states):
+        # Another graph's state must not pass for one of the same name, which may ask less.
+        own = self.states.get(state.id) if isinstance(state, State) else None
+        if not (state and own and (state is own or self._declares(state))):
             raise self._fault("it leads out of the graph: declare its states in the class")
         return state.id
 
@@ -76,12 +83,16 @@ class Expansion:
         if review is None:
             yield each
             return
-        if not isinstance(getattr(review, "approval", None), Approval):
+        approval = getattr(review, "approval", None)
+        if isinstance(approval, State) and approval.id:
+            approval = self.states[self.name_of(approval)]  # as a subclass may have replaced it
+        if not isinstance(approval, Approval):
             raise self._fault("review= takes an Approval, or its .when(...) or .unless(...)")
-        approval = review.approval
-        if approval.id not in self.states:
-            name = approval.id or f"{each.name.upper()}_REVIEW"
-            self._state(name, lambda: approval, is_new=not approval.id)
+        if not approval.id:
+            if id(approval) not in self._inline:
+                made = self._inline[id(approval)] = copy(approval)
+                self._state(f"{each.name.upper()}_REVIEW", lambda: made, is_new=True)
+            approval = self._inline[id(approval)]
         written = self._find("approve", approval)
         yes = self._yes.setdefault(approval.id, approval.then or target)
         if self.name_of(written.target if written else yes) != target.id:

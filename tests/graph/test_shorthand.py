@@ -250,6 +250,26 @@ def test_an_implied_commit_keeps_the_graphs_limits(play):
     assert play(Capped, call("tip", cents=151)).result.rule == "daily"
 
 
+def test_an_approval_that_graphs_share_is_not_taken_for_another_of_its_name(play):
+    two = Approval(approvers=2)
+
+    class First(Graph):
+        pay = allow(Pay, review=two, final=True)
+
+    class Second(Graph):
+        pay = allow(Pay, review=Approval(), final=True)
+        tip = allow(Tip, review=two, final=True)
+
+    assert play(Second, call("tip", cents=1)).status.pending.needs == 2
+
+
+def test_a_subclass_can_neither_rename_a_state_nor_make_a_review_a_plain_one():
+    for body, fault in [({"DONE": Payout.PAID}, "PAID already"), ({"REVIEW": State()}, "takes an")]:
+        with pytest.raises(DefinitionError, match=fault):
+            type(Graph)("Child", (Payout,), body)
+    assert Payout.PAID.id == "PAID"
+
+
 def test_the_version_tells_a_guard_from_its_opposite():
     def version(review):
         return rules_of(type(Graph)("G", (Graph,), {"pay": allow(Pay, review=review)})).version
@@ -273,6 +293,7 @@ def test_the_version_tells_a_guard_from_its_opposite():
         ("look = allow(GetLeft, review=Approval())", "can be reviewed"),
         ("D = Commit(final=True); go = allow(Pay, final=True)", "cannot choose"),
         ("go = A.to(State(), call=Pay)", "leads out of the graph"),
+        ("PAY_REVIEW = Approval(); go = A.to(C, call=Pay, review=Desk.PAY_REVIEW)", "leads out of"),
         ("go = also = A.to(C, call=Pay)", "one name"),
     ],
 )

@@ -93,9 +93,8 @@ class Expansion:
                 made = self._inline[id(approval)] = copy(approval)
                 self._state(f"{each.name.upper()}_REVIEW", lambda: made, is_new=True)
             approval = self._inline[id(approval)]
-        written = self._find("approve", approval)
         yes = self._yes.setdefault(approval.id, approval.then or target)
-        if self.name_of(written.target if written else yes) != target.id:
+        if self.name_of(yes) != target.id:
             raise self._fault(f"it leads to {target.id}, and a yes in {approval.id} does not")
         goes_on = isinstance(each.source, Chat) or (is_allowed and not target.ends)
         self._back.setdefault(approval.id, set()).add(
@@ -135,7 +134,12 @@ class Expansion:
             yield guards
 
     def _add_answers(self, approval: State, yes: State) -> None:
-        self._add("approve", approval, self.states[self.name_of(yes)])
+        yes = self.states[self.name_of(yes)]
+        if (written := self._find("approve", approval)) and self.name_of(written.target) != yes.id:
+            raise self._fault(
+                f"a yes in {approval.id} has to lead to {yes.id}, and approve does not"
+            )
+        self._add("approve", approval, yes)
         back = self._back.get(approval.id, set())
         source = self.states.get(next(iter(back)) or "") if len(back) == 1 else None
         for name in ("reject", "expire", "revise") if source else ("reject", "expire"):

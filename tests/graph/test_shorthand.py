@@ -294,6 +294,7 @@ def test_the_version_tells_a_guard_from_its_opposite():
         ("D = Commit(final=True); go = allow(Pay, final=True)", "cannot choose"),
         ("go = A.to(State(), call=Pay)", "leads out of the graph"),
         ("PAY_REVIEW = Approval(); go = A.to(C, call=Pay, review=Desk.PAY_REVIEW)", "leads out of"),
+        ("R = Approval(then=C); approve = R.to(Z)", "approve does not"),
         ("go = also = A.to(C, call=Pay)", "one name"),
     ],
 )

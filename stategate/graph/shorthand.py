@@ -7,7 +7,7 @@ from dataclasses import replace
 from stategate.errors import DefinitionError
 from stategate.graph.guards import Predicate
 from stategate.graph.states import Approval, Chat, Commit, Confirmation, State, Transition
-from stategate.graph.tools import Answer, is_staged_tool
+from stategate.graph.tools import Answer, Tool, info_of, is_staged_tool
 
 
 class Expansion:
@@ -152,17 +152,22 @@ class Expansion:
 
     def _add_escalation(self, source: State, approval: State, yes: State) -> None:
         """Past a `Limit` the same people decide, if there is no doubt which, and about what."""
-        ways = (
-            self.name_of(x.target)
-            for x in self.transitions
-            if x.source and x.source.id == source.id
-        )
-        targets = [self.states[name] for name in dict.fromkeys(ways)]
-        commits = [each.id for each in targets if isinstance(each, Commit)]
+        ways: dict[str, list[type[Tool]]] = {}
+        for x in (x for x in self.transitions if self.name_of(x.source) == source.id):
+            tools = filter(is_staged_tool, (*x.calls, x.runs, *x.then))
+            ways.setdefault(self.name_of(x.target), []).extend(tools)
+        targets = [self.states[name] for name in ways]
+        commits = [each for each in targets if isinstance(each, Commit)]
         people = [
             x.id for x in targets if isinstance(x, Approval) and not isinstance(x, Confirmation)
         ]
-        if (commits, people) == ([yes.id], [approval.id]):
+        if ([each.id for each in commits], people) != ([yes.id], [approval.id]):
+            return
+        # `then=` names the people for a whole Commit, and `review=` only for its own tools.
+        limited = tuple(each.tool for each in commits[0].limits if not each.hard)
+        others = (x for x in ways[yes.id] if not issubclass(x, tuple(ways[approval.id])))
+        is_for_others = any(issubclass(x, limited) or info_of(x).may_ask for x in others)
+        if getattr(approval, "then", None) or not is_for_others:
             self._add("escalate", source, approval)
 
     def _state(self, name: str, make: Callable[[], State], *, is_new: bool = False) -> State:

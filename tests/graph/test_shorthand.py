@@ -270,6 +270,15 @@ def test_a_subclass_can_neither_rename_a_state_nor_make_a_review_a_plain_one():
     assert Payout.PAID.id == "PAID"
 
 
+def test_those_who_review_one_tool_do_not_lift_the_limit_of_another(play):
+    class Two(Graph):
+        PAID = Commit(final=True, limits=[DAILY])
+        pay = allow(Pay, final=True)
+        tip = allow(Tip, review=Approval(), final=True)
+
+    assert play(Two, call("pay", cents=151)).result.rule == "daily"
+
+
 def test_the_version_tells_a_guard_from_its_opposite():
     def version(review):
         return rules_of(type(Graph)("G", (Graph,), {"pay": allow(Pay, review=review)})).version

@@ -191,8 +191,15 @@ def _edges(source: State, target: str, transition: Transition) -> list[Edge]:
 
 
 def _guards(transition: Transition, tool: type[Tool] | None) -> tuple[Guard, ...]:
-    opposed = (opposite([guard_of(each, tool) for each in group]) for group in transition.unless)
-    return (*(guard_of(each, tool) for each in transition.when), *opposed)
+    def read(functions: Iterable[object]) -> list[Guard]:
+        return [guard_of(each, tool) for each in functions]
+
+    return (
+        *read(transition.when),
+        *(opposite(read(group)) for group in transition.unless),
+        *read(transition.last_when),
+        *([opposite(read(transition.last_unless))] if transition.last_unless else ()),
+    )
 
 
 def _options(state: State) -> list[Any]:

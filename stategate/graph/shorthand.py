@@ -102,8 +102,9 @@ class Expansion:
         )
         direct, asked = replace(each, review=None), replace(each, target=approval, review=None)
         if review.when or review.unless:
-            yield _only(direct, review.unless, review.when)
-            asked = replace(_only(asked, review.when, review.unless), name=f"{each.name}_reviewed")
+            yield replace(direct, last_when=review.unless, last_unless=review.when)
+            name = f"{each.name}_reviewed"
+            asked = replace(asked, last_when=review.when, last_unless=review.unless, name=name)
         yield asked
 
     def _rivals(self, each: Transition) -> Iterator[tuple[Predicate, ...]]:
@@ -119,14 +120,11 @@ class Expansion:
             raise self._fault(
                 "otherwise needs another transition from that state for the same call"
             )
-        for other in rivals:
-            # The two halves of a `review=` together match wherever its own guards hold.
-            twin = next((x for x in rivals if x.number == other.number and x is not other), other)
-            if rivals.index(twin) < rivals.index(other):
-                continue
-            if any(group in twin.unless for group in other.unless):
+        # The two halves of a `review=` together match wherever its own guards hold.
+        for other in {x.number: x for x in rivals}.values():
+            if other.unless:
                 raise self._fault(f"otherwise cannot follow {other.name}, which has unless=")
-            guards = tuple(g for g in other.when if g in twin.when and g not in each.when)
+            guards = tuple(g for g in other.when if g not in each.when)
             if not guards:
                 raise self._fault(
                     f"it can never be taken, as {other.name} matches whenever it does"
@@ -197,9 +195,3 @@ class Expansion:
 
 def _ends_run(each: Transition) -> bool:
     return each.final or any(isinstance(t, type) and issubclass(t, Answer) for t in each.calls)
-
-
-def _only(
-    each: Transition, when: tuple[Predicate, ...], unless: tuple[Predicate, ...]
-) -> Transition:
-    return replace(each, when=each.when + when, unless=(*each.unless, *filter(None, [unless])))

@@ -47,6 +47,8 @@ class Transition:
     unless: tuple[tuple[Predicate, ...], ...] = ()  # of each group, not all may hold
     otherwise: bool = False
     review: Review | None = None
+    last_when: tuple[Predicate, ...] = ()  # a review's own guards, which are asked after all others
+    last_unless: tuple[Predicate, ...] = ()
     loop: bool = False
     final: bool = False
     name: str = ""

@@ -279,6 +279,20 @@ def test_those_who_review_one_tool_do_not_lift_the_limit_of_another(play):
     assert play(Two, call("pay", cents=151)).result.rule == "daily"
 
 
+def test_a_review_is_decided_last_and_is_the_reason_given(play):
+    def is_7(call: Pay) -> bool:
+        return call.cents == 7
+
+    class Last(Graph):
+        OPEN = State(initial=True)
+        PAID = Commit(final=True)
+        seven = OPEN.to(PAID, call=Pay, when=is_7)
+        pay = OPEN.to(PAID, call=Pay, otherwise=True, review=Approval().when(breaks_at_7))
+
+    assert play(Last, call("pay", cents=7)).result.outcome == "committed"
+    assert play(Last, call("pay", cents=8)).status.pending.reasons[0].startswith("breaks_at_7")
+
+
 def test_the_version_tells_a_guard_from_its_opposite():
     def version(review):
         return rules_of(type(Graph)("G", (Graph,), {"pay": allow(Pay, review=review)})).version

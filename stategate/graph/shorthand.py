@@ -51,8 +51,9 @@ class Expansion:
         self._open = self._open or self._opening().id
         source, tool = self.states[self._open], each.calls[0]
         if any(map(is_staged_tool, (tool, *each.then))):
-            target = self._commit(final=each.final)
-            for name in () if each.final else ("go_on", "fail"):
+            target = self._commit(final=_ends_run(each))
+            ways = {x.name for x in self.transitions if x.source and x.source.id == target.id}
+            for name in () if target.ends else ("fail",) if ways - {"fail"} else ("go_on", "fail"):
                 self._add(name, target, source, loop=True)
         elif _ends_run(each):
             target = self._state("FINISHED", lambda: State(final=True))
@@ -110,11 +111,12 @@ class Expansion:
     def _rivals(self, each: Transition) -> Iterator[tuple[Predicate, ...]]:
         """The guards of each transition that comes before an `otherwise`, less its own."""
         self._at, source = each.place, self.name_of(each.source)
+        by_gate = ("escalate", "fail") if isinstance(each.source, Commit) else ("escalate",)
         rivals = [
             other
             for other in self.transitions
             if (self.name_of(other.source), other.calls) == (source, each.calls)
-            and not (other.otherwise or other.name in ("escalate", "fail"))
+            and not (other.otherwise or other.name in by_gate)
         ]
         if not rivals:
             raise self._fault(

@@ -293,6 +293,31 @@ def test_a_review_is_decided_last_and_is_the_reason_given(play):
     assert play(Last, call("pay", cents=8)).status.pending.reasons[0].startswith("breaks_at_7")
 
 
+def test_allow_ends_with_an_answer_and_keeps_a_commits_own_way_on(play):
+    class Fee(Pay):
+        cents: int = 1
+
+    class Own(Graph):
+        OPEN = State(initial=True)
+        PAID = Commit()
+        pay = allow(Pay)
+        again = PAID.to(OPEN, loop=True)
+        finish = allow(Finish, then=Fee)
+
+    assert play(Own, call("pay", cents=5), call("finish")).result.state == "DONE"
+
+
+def test_otherwise_follows_a_plain_transition_named_fail(play):
+    class Named(Graph):
+        OPEN = State(initial=True)
+        A = Commit(final=True)
+        B = Commit(final=True)
+        fail = OPEN.to(A, call=Pay, when=is_tiny)
+        pay = OPEN.to(B, call=Pay, otherwise=True)
+
+    assert [play(Named, call("pay", cents=each)).result.state for each in (1, 11)] == ["A", "B"]
+
+
 def test_the_version_tells_a_guard_from_its_opposite():
     def version(review):
         return rules_of(type(Graph)("G", (Graph,), {"pay": allow(Pay, review=review)})).version

@@ -2,7 +2,7 @@
 
 from stategate.gate.run import Passed, Run
 from stategate.graph.rules import ESCALATE, Edge, Rules
-from stategate.graph.states import Approval, Chat, State
+from stategate.graph.states import Approval, Chat, Confirmation, State
 
 
 def edges_of(rules: Rules, passed: Passed) -> list[Edge]:
@@ -28,7 +28,8 @@ def state_now(rules: Rules, run: Run) -> str | None:
     last = run.way[-1] if run.way else None
     edges = edges_of(rules, last) if last else []
     if last and last.target != run.state:  # it was escalated, or has been edited since
-        asks = (rules.nodes[each.source].edge(ESCALATE) for each in edges if request)
+        unasked = (each for each in edges if not _is_review(rules.nodes[each.target].state))
+        asks = (rules.nodes[each.source].edge(ESCALATE) for each in unasked if request)
         edges = [*filter(None, asks)] or (edges if request else [])
     kinds = (Approval,) if request else (Chat,) if run.listening_until else (State,)
     fitting = {name for name, node in rules.nodes.items() if isinstance(node.state, kinds)}
@@ -36,6 +37,10 @@ def state_now(rules: Rules, run: Run) -> str | None:
     if not found and run.state not in rules.nodes and (request or run.listening_until):
         found = fitting
     return found.pop() if len(found) == 1 and run.state not in found else None
+
+
+def _is_review(state: State) -> bool:
+    return isinstance(state, Approval) and not isinstance(state, Confirmation)
 
 
 def others_for(rules: Rules, run: Run, edge: Edge, *, any_tool: bool) -> list[Edge]:

@@ -318,6 +318,17 @@ def test_otherwise_follows_a_plain_transition_named_fail(play):
     assert [play(Named, call("pay", cents=each)).result.state for each in (1, 11)] == ["A", "B"]
 
 
+def test_a_review_that_a_deploy_adds_holds_for_a_call_that_was_escalated(play):
+    class Stricter(Payout):
+        pay = Payout.OPEN.to(Payout.PAID, call=Pay, review=Approval(approvers=2))
+        escalate = Payout.OPEN.to(Payout.REVIEW)
+
+    play(Payout, call("pay", cents=100))
+    run = play(Payout, call("pay", cents=100))
+    run.upgrade(Agent(name="short", graph=Stricter, tools=tools, instructions="Pay."))
+    assert run.sleep(timedelta(0)).status.pending.needs == 2
+
+
 def test_the_version_tells_a_guard_from_its_opposite():
     def version(review):
         return rules_of(type(Graph)("G", (Graph,), {"pay": allow(Pay, review=review)})).version

@@ -1,4 +1,8 @@
-"""Every short run of a graph whose values are all 0 or 1, through the real gate."""
+"""Every short run of a graph whose values are all 0 or 1, through the real gate.
+
+It answers needs itself, since it forks a run at every choice and every result of a read: on the
+engine, each of those branches would need a database of its own.
+"""
 
 import json
 from collections import deque

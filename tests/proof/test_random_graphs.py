@@ -77,12 +77,62 @@ def random_graph(dice):
     return "\n    ".join(["class Random(Graph):", *lines])
 
 
-def compare(folder, seeds, choices):
+def random_short_graph(dice):
+    pick = dice.choice
+
+    def some(names, counts):
+        return ", ".join(dice.sample(names, pick(counts)))
+
+    def guards(names):
+        return f"when=[{some(names, [0, 0, 1])}], unless=[{some(names, [0, 0, 1, 2])}]"
+
+    def review(names):
+        half = f".{pick(['when', 'unless'])}({some(names, [1, 1, 2])})"
+        return pick(["None", "ASK", f"ASK{half}", f"ASK{half}", f"Approval(){half}"])
+
+    anything, line = ON_CALLS + ON_FACTS, some(ON_CALLS + ON_FACTS[:3], [1, 1, 2])
+    limit = f"Limit('l', Write, at_most=1, window=timedelta(1), hard={pick([True, False])})"
+    reviewed = f"review=ASK.{pick(['unless', 'unless', 'when'])}({line})"
+    if in_no_order := dice.random() < 0.4:
+        ways = [
+            "see = allow(See)",
+            f"pay = allow(Pay, {guards(anything)}, {reviewed})",
+            f"book = allow(Book, {guards(anything)}, review={review(anything)})",
+            "say = allow(Say)",
+        ]
+    else:
+        ways = [
+            "B, C = State(), State()",
+            f"see = A.to(B, call=See, unless=[{pick(['', '', 'given'])}])",
+            f"other = A.to(B, call={pick(['Say', 'Book'])})",
+            f"pay = B.to(DONE, call=Pay, when=[{some(anything, [1, 2])}], {reviewed})",
+            "rest = B.to(C, call=Pay, otherwise=True)",
+            f"branch = C.to(DONE, when=[{some(ON_FACTS, [1, 2])}], review={review(ON_FACTS)})",
+            f"last = C.to(DONE, otherwise=True, review={review(ON_FACTS)})",
+        ]
+    lines = [
+        "input = Given",
+        "A = State(initial=True)",
+        f"ASK = {pick(['Approval', 'Approval', 'Confirmation'])}()",
+        f"DONE = Commit(final={not in_no_order}, limits=[{pick([limit, ''])}])",
+        *ways,
+        "promises = (",
+        "    Never('order', {}, before={}),".format(*dice.sample([*MILESTONES[:5], "ASK"], 2)),
+        f"    Always('always', Pay, holds={pick(anything)}),",
+        f"    {pick(['Reviewed', 'Confirmed'])}('line', Pay, unless=[{line}]),",
+        f"    Confirmed('person', Write, unless=[{some(anything, [0, 1])}]),",
+        f"    AtMost('count', 1, {pick(['Pay', 'Write'])}),",
+        ")",
+    ]
+    return "\n    ".join(["class Random(Graph):", *lines])
+
+
+def compare(folder, seeds, choices, make=random_graph):
     """How often each status was given, to promises that some short run breaks and to the rest."""
     tally = Counter()
     for seed in seeds:
         dice = Random(seed)
-        while find_faults(rules := Rules(graph_of(folder, PARTS, source := random_graph(dice)))):
+        while find_faults(rules := Rules(graph_of(folder, PARTS, source := make(dice)))):
             pass
         broken = broken_in_some_run(rules, choices)
         for proof in check(rules.graph).promises:
@@ -96,3 +146,9 @@ def test_no_promise_that_a_run_breaks_is_proved(tmp_path):
     assert tally[False, "proved"] >= 60  # it is not safe merely by proving nothing
     assert tally[True, "refuted"] >= 60
     assert tally[True, "unknown"] + tally[False, "unknown"] <= 5
+
+
+def test_nor_is_one_of_a_graph_in_short_form(tmp_path):
+    tally = compare(tmp_path, range(8), choices=3, make=random_short_graph)
+    assert tally[False, "proved"] >= 10
+    assert tally[True, "refuted"] >= 10

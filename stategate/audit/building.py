@@ -188,7 +188,7 @@ class Builder:
 
     def _rule(self, check: e.Check) -> str:
         words = check_in_words(check).removeprefix(check.rule).lstrip(": ")
-        node = self._node("rule", check.rule, words, "allowed" if check.passed else "refused")
+        node = self._node("rule", check.label, words, "allowed" if check.passed else "refused")
         self._link(node, "read", *(self._facts.get(tool, "") for tool in check.facts.values()))
         return node
 
@@ -238,6 +238,7 @@ class Builder:
         self.ended, is_good = event, event.outcome in ("committed", "completed")
         label = f"Ended {event.outcome}"
         node = self._main("decision", label, event.reason, "allowed" if is_good else "refused")
+        self.ending = self.line[-1]
         if not is_good and event.rule not in ("", "reject", "expire"):
             self._link(node, "rejected_because", self._node("rule", event.rule, "", "refused"))
         if not is_good:

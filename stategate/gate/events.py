@@ -40,6 +40,10 @@ class Check(Record):
     was: Json | None = None  # where it passed before and fails now: the values that have changed
 
     @property
+    def label(self) -> str:
+        return f"not {self.rule}" if self.negated else self.rule
+
+    @property
     def is_broken(self) -> bool:
         """The guard itself is at fault: it raised, or returned no bool."""
         return bool(self.error) and not self.missing

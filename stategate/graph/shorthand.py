@@ -1,22 +1,28 @@
 """The short form in full: `allow`, `review=`, `Approval(then=)` and `otherwise`."""
 
 from collections.abc import Callable, Iterator
+from copy import copy
 from dataclasses import replace
 
 from stategate.errors import DefinitionError
 from stategate.graph.guards import Predicate
 from stategate.graph.states import Approval, Chat, Commit, Confirmation, State, Transition
-from stategate.graph.tools import Answer, is_staged_tool
+from stategate.graph.tools import Answer, Tool, info_of, is_staged_tool
 
 
 class Expansion:
     """What is written out in full always comes before what the short form would add."""
 
-    def __init__(self, states: dict[str, State], written: list[Transition]) -> None:
+    def __init__(
+        self, states: dict[str, State], written: list[Transition], declares: Callable[[State], bool]
+    ) -> None:
         self.states, self.transitions = states, sorted(written, key=lambda each: each.number)
         # Of each Approval in short form: where a yes leads, and where a no goes back to.
         self._yes = {n: s.then for n, s in states.items() if isinstance(s, Approval) and s.then}
         self._back: dict[str, set[str | None]] = {}
+        self._from_allow: dict[str, bool] = {}  # whether all that it reviews is
+        self._declares = declares
+        self._inline: dict[int, Approval] = {}  # this graph's copy of each Approval without a name
         self._open = ""  # the state that offers what `allow` names
         for each in list(self.transitions):
             self._at = each.place
@@ -28,7 +34,9 @@ class Expansion:
             self._add_answers(states[name], yes)
 
     def name_of(self, state: State | None) -> str:
-        if not (isinstance(state, State) and state.id in self.states):
+        # Another graph's state must not pass for one of the same name, which may ask less.
+        own = self.states.get(state.id) if isinstance(state, State) else None
+        if not (state and own and (state is own or self._declares(state))):
             raise self._fault("it leads out of the graph: declare its states in the class")
         return state.id
 
@@ -44,8 +52,9 @@ class Expansion:
         self._open = self._open or self._opening().id
         source, tool = self.states[self._open], each.calls[0]
         if any(map(is_staged_tool, (tool, *each.then))):
-            target = self._commit(final=each.final)
-            for name in () if each.final else ("go_on", "fail"):
+            target = self._commit(final=_ends_run(each))
+            ways = {x.name for x in self.transitions if x.source and x.source.id == target.id}
+            for name in () if target.ends else ("fail",) if ways - {"fail"} else ("go_on", "fail"):
                 self._add(name, target, source, loop=True)
         elif _ends_run(each):
             target = self._state("FINISHED", lambda: State(final=True))
@@ -62,58 +71,66 @@ class Expansion:
         return next(initial, None) or self._state("OPEN", lambda: kind(initial=True))
 
     def _commit(self, *, final: bool) -> State:
-        own = [s for s in self.states.values() if isinstance(s, Commit) and s.ends == final]
+        commits = [each for each in self.states.values() if isinstance(each, Commit)]
+        own = [each for each in commits if each.ends == final]
         if own[1:]:
             raise self._fault("allow cannot choose among the graph's Commit states: use .to(...)")
+        # A Commit that its author never wrote must not be a way round the limits that they did.
+        made = Commit(final=final, limits=[*dict.fromkeys(x for c in commits for x in c.limits)])
         name = "DONE" if final else "COMMITTED"
-        return own[0] if own else self._state(name, lambda: Commit(final=final), is_new=True)
+        return own[0] if own else self._state(name, lambda: made, is_new=True)
 
     def _reviewed(self, each: Transition, is_allowed: bool) -> Iterator[Transition]:
         review, target = each.review, self.states[self.name_of(each.target)]
         if review is None:
             yield each
             return
-        if not isinstance(getattr(review, "approval", None), Approval):
+        approval = getattr(review, "approval", None)
+        if isinstance(approval, State) and approval.id:
+            approval = self.states[self.name_of(approval)]  # as a subclass may have replaced it
+        if not isinstance(approval, Approval):
             raise self._fault("review= takes an Approval, or its .when(...) or .unless(...)")
-        approval = review.approval
-        if approval.id not in self.states:
-            name = approval.id or f"{each.name.upper()}_REVIEW"
-            self._state(name, lambda: approval, is_new=not approval.id)
-        written = self._find("approve", approval)
+        if not approval.id:
+            if id(approval) not in self._inline:
+                made = self._inline[id(approval)] = copy(approval)
+                self._state(f"{each.name.upper()}_REVIEW", lambda: made, is_new=True)
+            approval = self._inline[id(approval)]
         yes = self._yes.setdefault(approval.id, approval.then or target)
-        if self.name_of(written.target if written else yes) != target.id:
+        if self.name_of(yes) != target.id:
             raise self._fault(f"it leads to {target.id}, and a yes in {approval.id} does not")
+        self._from_allow[approval.id] = is_allowed and self._from_allow.get(approval.id, True)
         goes_on = isinstance(each.source, Chat) or (is_allowed and not target.ends)
         self._back.setdefault(approval.id, set()).add(
             self.name_of(each.source) if goes_on else None
         )
         direct, asked = replace(each, review=None), replace(each, target=approval, review=None)
-        if review.when or review.unless:
-            yield _only(direct, review.unless, review.when)
-            asked = replace(_only(asked, review.when, review.unless), name=f"{each.name}_reviewed")
+        if review.asks_if or review.spares_if:
+            yield replace(direct, last_when=review.spares_if, last_unless=review.asks_if)
+            name = f"{each.name}_reviewed"
+            asked = replace(
+                asked, last_when=review.asks_if, last_unless=review.spares_if, name=name
+            )
         yield asked
 
     def _rivals(self, each: Transition) -> Iterator[tuple[Predicate, ...]]:
         """The guards of each transition that comes before an `otherwise`, less its own."""
         self._at, source = each.place, self.name_of(each.source)
+        by_gate = ("escalate", "fail") if isinstance(each.source, Commit) else ("escalate",)
         rivals = [
             other
             for other in self.transitions
             if (self.name_of(other.source), other.calls) == (source, each.calls)
-            and not (other.otherwise or other.name in ("escalate", "fail"))
+            and not (other.otherwise or other.name in by_gate)
         ]
         if not rivals:
             raise self._fault(
                 "otherwise needs another transition from that state for the same call"
             )
-        for other in rivals:
-            # The two halves of a `review=` together match wherever its own guards hold.
-            twin = next((x for x in rivals if x.number == other.number and x is not other), other)
-            if rivals.index(twin) < rivals.index(other):
-                continue
-            if any(group in twin.unless for group in other.unless):
+        # The two halves of a `review=` together match wherever its own guards hold.
+        for other in {x.number: x for x in rivals}.values():
+            if other.unless:
                 raise self._fault(f"otherwise cannot follow {other.name}, which has unless=")
-            guards = tuple(g for g in other.when if g in twin.when and g not in each.when)
+            guards = tuple(g for g in other.when if g not in each.when)
             if not guards:
                 raise self._fault(
                     f"it can never be taken, as {other.name} matches whenever it does"
@@ -121,30 +138,42 @@ class Expansion:
             yield guards
 
     def _add_answers(self, approval: State, yes: State) -> None:
-        self._add("approve", approval, self.states[self.name_of(yes)])
+        yes = self.states[self.name_of(yes)]
+        if (written := self._find("approve", approval)) and self.name_of(written.target) != yes.id:
+            raise self._fault(
+                f"a yes in {approval.id} has to lead to {yes.id}, and approve does not"
+            )
+        self._add("approve", approval, yes)
         back = self._back.get(approval.id, set())
         source = self.states.get(next(iter(back)) or "") if len(back) == 1 else None
         for name in ("reject", "expire", "revise") if source else ("reject", "expire"):
             if not self._find(name, approval):
                 no = source or self._state("NOT_APPROVED", lambda: State(final=True))
                 self._add(name, approval, no, loop=bool(source))
+        if self._from_allow.get(approval.id):  # one call is all that is staged, so it can be redone
+            self._add("revise", approval, self.states[self._open], loop=True)
         if not isinstance(approval, Confirmation):
             for each in [x for x in self.transitions if self.name_of(x.target) == approval.id]:
                 self._add_escalation(self.states[self.name_of(each.source)], approval, yes)
 
     def _add_escalation(self, source: State, approval: State, yes: State) -> None:
         """Past a `Limit` the same people decide, if there is no doubt which, and about what."""
-        ways = (
-            self.name_of(x.target)
-            for x in self.transitions
-            if x.source and x.source.id == source.id
-        )
-        targets = [self.states[name] for name in dict.fromkeys(ways)]
-        commits = [each.id for each in targets if isinstance(each, Commit)]
+        ways: dict[str, list[type[Tool]]] = {}
+        for x in (x for x in self.transitions if self.name_of(x.source) == source.id):
+            tools = filter(is_staged_tool, (*x.calls, x.runs, *x.then))
+            ways.setdefault(self.name_of(x.target), []).extend(tools)
+        targets = [self.states[name] for name in ways]
+        commits = [each for each in targets if isinstance(each, Commit)]
         people = [
             x.id for x in targets if isinstance(x, Approval) and not isinstance(x, Confirmation)
         ]
-        if (commits, people) == ([yes.id], [approval.id]):
+        if ([each.id for each in commits], people) != ([yes.id], [approval.id]):
+            return
+        # `then=` names the people for a whole Commit, and `review=` only for its own tools.
+        limited = tuple(each.tool for each in commits[0].limits if not each.hard)
+        others = (x for x in ways[yes.id] if not issubclass(x, tuple(ways[approval.id])))
+        is_for_others = any(issubclass(x, limited) or info_of(x).may_ask for x in others)
+        if getattr(approval, "then", None) or not is_for_others:
             self._add("escalate", source, approval)
 
     def _state(self, name: str, make: Callable[[], State], *, is_new: bool = False) -> State:
@@ -174,9 +203,3 @@ class Expansion:
 
 def _ends_run(each: Transition) -> bool:
     return each.final or any(isinstance(t, type) and issubclass(t, Answer) for t in each.calls)
-
-
-def _only(
-    each: Transition, when: tuple[Predicate, ...], unless: tuple[Predicate, ...]
-) -> Transition:
-    return replace(each, when=each.when + when, unless=(*each.unless, *filter(None, [unless])))

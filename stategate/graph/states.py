@@ -27,11 +27,11 @@ def _caller() -> str:
 
 @dataclass(frozen=True, eq=False)
 class Review:
-    """The Approval that a call goes to: always, or only `when` or `unless` some guards hold."""
+    """The Approval that a call goes to: always, or depending on whether all of some guards hold."""
 
     approval: "Approval"
-    when: tuple[Predicate, ...] = ()
-    unless: tuple[Predicate, ...] = ()
+    asks_if: tuple[Predicate, ...] = ()
+    spares_if: tuple[Predicate, ...] = ()
 
 
 @dataclass(frozen=True, eq=False)
@@ -47,6 +47,8 @@ class Transition:
     unless: tuple[tuple[Predicate, ...], ...] = ()  # of each group, not all may hold
     otherwise: bool = False
     review: Review | None = None
+    last_when: tuple[Predicate, ...] = ()  # a review's own guards, which are asked after all others
+    last_unless: tuple[Predicate, ...] = ()
     loop: bool = False
     final: bool = False
     name: str = ""
@@ -177,13 +179,13 @@ class Approval(State):
         self.remind_after, self.escalate_after = remind_after, escalate_after
         self.escalate_to, self.then = listed(escalate_to), then
 
-    def when(self, guard: Predicate, /, *more: Predicate) -> Review:
+    def when(self, guard: Guards, /, *more: Predicate) -> Review:
         """For `review=`: a person decides if all of these guards hold."""
-        return Review(self, when=(guard, *more))
+        return Review(self, asks_if=(*listed(guard), *more))
 
-    def unless(self, guard: Predicate, /, *more: Predicate) -> Review:
+    def unless(self, guard: Guards, /, *more: Predicate) -> Review:
         """For `review=`: a person decides, except if all of these guards hold."""
-        return Review(self, unless=(guard, *more))
+        return Review(self, spares_if=(*listed(guard), *more))
 
 
 class Confirmation(Approval):

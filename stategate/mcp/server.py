@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 _SHOWN = 20  # differences
 
 
-class Unsettled(Exception):
+class UnknownOutcome(Exception):
     """The call was sent, and what became of it is not known."""
 
 
@@ -97,7 +97,7 @@ class McpServer:
         if returns:
             return fact_of(result, remote, returns, self._max_bytes)
         if result.is_error:
-            raise (Refusal if call.atomic and is_only_try else Unsettled)(complaint(result))
+            raise (Refusal if call.atomic and is_only_try else UnknownOutcome)(complaint(result))
         return None
 
     async def _send(self, client: "Client", call: McpTool, run: RunInfo) -> "CallToolResult":
@@ -112,4 +112,4 @@ class McpServer:
         except Exception as error:
             if isinstance(error, MCPError) and error.code == INVALID_PARAMS:
                 return CallToolResult(content=[TextContent(text=error.message)], is_error=True)
-            raise Unsettled(f"{self._address} gave no answer ({cause(error)})") from None
+            raise UnknownOutcome(f"{self._address} gave no answer ({cause(error)})") from None

@@ -81,7 +81,7 @@ def _gate(event: e.Allowed | e.Denied) -> Span:
         n.STATE: event.state,
         n.BY: event.by,
         n.TOOL: known_tool(event),
-        n.GUARDS_PASSED: tuple(check.rule for check in event.checks if check.passed),
+        n.GUARDS_PASSED: tuple(check.label for check in event.checks if check.passed),
     }
     content: dict[str, Any] = {n.TOOL_ARGUMENTS: event.arguments}
     if isinstance(event, e.Denied):

@@ -147,19 +147,19 @@ class AgentWorkflow:
             self._result = self._ending
 
     async def _take_turn(self) -> None:
-        task = self._next["do"]
-        if self._ending and task not in _OWED:
+        kind = self._next["do"]
+        if self._ending and kind not in _OWED:
             self._stall = None
             await self._order(
                 "end", {"do": "end", "summary": self._ending["outcome"]}, self._ending
             )
-        elif task == "wait" or task == "finish":
+        elif kind == "wait" or kind == "finish":
             await self._wait()
         elif child := self._next.get("child"):
-            how: Next = {"do": task, "summary": self._next.get("summary", task), "local": True}
-            await self._order(task, how, await self._delegate(child))
+            how: Next = {"do": kind, "summary": self._next.get("summary", kind), "local": True}
+            await self._order(kind, how, await self._delegate(child))
         else:
-            await self._order(task, self._next)
+            await self._order(kind, self._next)
 
     async def _delegate(self, child: Child) -> Json:
         """Run a subagent. However it ends, the next step hears of it and pays for it."""
@@ -199,14 +199,14 @@ class AgentWorkflow:
             await self._order("answer", how, payload, letter)
 
     async def _order(
-        self, task: StepKind, how: Next, payload: Json | None = None, letter: Letter | None = None
+        self, kind: StepKind, how: Next, payload: Json | None = None, letter: Letter | None = None
     ) -> None:
-        order = self._address(task)
+        order = self._address(kind)
         if self._head:
             order["head"] = self._head
         if payload:
             order["payload"] = payload
-        if task in ("tick", "answer", "notify", "end"):
+        if kind in ("tick", "answer", "notify", "end"):
             order["at"] = workflow.now().isoformat()
         if letter and letter.sent:
             order["sent"] = letter.sent
@@ -224,16 +224,16 @@ class AgentWorkflow:
             return workflow.now() - workflow.info().start_time > visibility.UNLISTED_FOR
         return timedelta(seconds=self._age) >= visibility.UNLISTED_FOR
 
-    def _address(self, task: StepKind) -> Order:
+    def _address(self, kind: StepKind) -> Order:
         info = workflow.info()
-        order: Order = {"do": task, "agent": info.workflow_type, "run": info.first_execution_run_id}
+        order: Order = {"do": kind, "agent": info.workflow_type, "run": info.first_execution_run_id}
         return order if info.run_id == order["run"] else order | {"execution": info.run_id}
 
     async def _attempt(self, order: Order, how: Next) -> Progress | None:
         """Until the step is made. None if the run has to end instead."""
-        task = order["do"]
+        kind = order["do"]
         # A sprint, or a start after a reset, may have committed without saying so.
-        is_sure = task != "start" or not (self.express or "execution" in order)
+        is_sure = kind != "start" or not (self.express or "execution" in order)
         can_cancel = is_sure and not self._ending
         for causes in count():
             if self._stall:
@@ -242,24 +242,24 @@ class AgentWorkflow:
                 if causes > _MOST_CAUSES:
                     order["quiet"] = True
                 if can_cancel and self._ending:
-                    if task not in _OWED:
+                    if kind not in _OWED:
                         break
                     order["payload"], can_cancel = {"stop": True}, False
             running = schedule(order, how)
-            is_thinking = task == "propose" and not how.get("express")
+            is_thinking = kind == "propose" and not how.get("express")
             self._thinking = running if can_cancel and (self._stall or is_thinking) else None
             try:
                 return await running
             except (FailureError, asyncio.CancelledError) as error:
                 if self._thinking and self._ending:
-                    if task in _OWED:
+                    if kind in _OWED:
                         continue
                     break
                 self._stall = stall_in(error, order)
                 # Stored histories may hold a step that was given up on after its last attempt.
                 is_new = self._age is not None
                 if not (self._stall and (is_new or workflow.patched("stategate.stalls"))):
-                    self._give_up(task, _reason(error))
+                    self._give_up(kind, _reason(error))
                     break
             finally:
                 self._thinking = None
@@ -273,9 +273,9 @@ class AgentWorkflow:
                     is_cancelled, timeout=self._stall[1], timeout_summary="before the next attempt"
                 )
 
-    def _give_up(self, task: StepKind, reason: str) -> None:
+    def _give_up(self, kind: StepKind, reason: str) -> None:
         self._stall = None
-        if task in ("start", "end", *_OWED):
+        if kind in ("start", "end", *_OWED):
             raise _failed(self._ending["reason"] if self._ending else reason) from None
         self._ending = self._ending or {"outcome": "failed", "reason": reason}
 

@@ -145,8 +145,8 @@ class BenchRun:
         self._agent, self._deployment = agent, self._bench._deploy(agent, self.model)
         return self
 
-    def order(self, task: StepKind, payload: Json | None = None) -> "BenchRun":
-        asyncio.run(self._drive(task, payload or {}))
+    def order(self, kind: StepKind, payload: Json | None = None) -> "BenchRun":
+        asyncio.run(self._drive(kind, payload or {}))
         return self
 
     def _answer(self, name: str, **payload: Any) -> "BenchRun":

@@ -108,9 +108,9 @@ class _Run(BenchRun):
             raise InputError(f"the run has not ended: it waits in {status.state}")
         return self._bench._wait_for(self._run.result())
 
-    def order(self, task: StepKind, payload: Json | None = None) -> BenchRun:
-        if task != "answer" or payload is None:
-            raise SetupError(f"Temporal orders the steps here: {task!r} needs the plain bench")
+    def order(self, kind: StepKind, payload: Json | None = None) -> BenchRun:
+        if kind != "answer" or payload is None:
+            raise SetupError(f"Temporal orders the steps here: {kind!r} needs the plain bench")
         self._bench._wait_for(self._run._send(payload["signal"], **json.loads(payload["body"])))
         self._bench._wait_for(self._until_waiting())
         return self

@@ -1,5 +1,6 @@
 """The short form is a plain graph: it runs, is proved and is versioned like the long one."""
 
+from dataclasses import replace
 from datetime import timedelta
 from typing import Annotated
 
@@ -240,6 +241,94 @@ def test_a_subclass_never_changes_its_parent(play):
     assert verdicts(Tipping) == verdicts(Payout)
 
 
+def test_an_implied_commit_keeps_the_graphs_limits(play):
+    class Capped(Graph):
+        PAID = Commit(limits=[replace(DAILY, hard=True)])
+        pay = allow(Pay)
+        tip = allow(Tip, final=True)
+
+    assert play(Capped, call("tip", cents=151)).result.rule == "daily"
+
+
+def test_an_approval_that_graphs_share_is_not_taken_for_another_of_its_name(play):
+    two = Approval(approvers=2)
+
+    class First(Graph):
+        pay = allow(Pay, review=two, final=True)
+
+    class Second(Graph):
+        pay = allow(Pay, review=Approval(), final=True)
+        tip = allow(Tip, review=two, final=True)
+
+    assert play(Second, call("tip", cents=1)).status.pending.needs == 2
+
+
+def test_a_subclass_can_neither_rename_a_state_nor_make_a_review_a_plain_one():
+    for body, fault in [({"DONE": Payout.PAID}, "PAID already"), ({"REVIEW": State()}, "takes an")]:
+        with pytest.raises(DefinitionError, match=fault):
+            type(Graph)("Child", (Payout,), body)
+    assert Payout.PAID.id == "PAID"
+
+
+def test_those_who_review_one_tool_do_not_lift_the_limit_of_another(play):
+    class Two(Graph):
+        PAID = Commit(final=True, limits=[DAILY])
+        pay = allow(Pay, final=True)
+        tip = allow(Tip, review=Approval(), final=True)
+
+    assert play(Two, call("pay", cents=151)).result.rule == "daily"
+
+
+def test_a_review_is_decided_last_and_is_the_reason_given(play):
+    def is_7(call: Pay) -> bool:
+        return call.cents == 7
+
+    class Last(Graph):
+        OPEN = State(initial=True)
+        PAID = Commit(final=True)
+        seven = OPEN.to(PAID, call=Pay, when=is_7)
+        pay = OPEN.to(PAID, call=Pay, otherwise=True, review=Approval().when(breaks_at_7))
+
+    assert play(Last, call("pay", cents=7)).result.outcome == "committed"
+    assert play(Last, call("pay", cents=8)).status.pending.reasons[0].startswith("breaks_at_7")
+
+
+def test_allow_ends_with_an_answer_and_keeps_a_commits_own_way_on(play):
+    class Fee(Pay):
+        cents: int = 1
+
+    class Own(Graph):
+        OPEN = State(initial=True)
+        PAID = Commit()
+        pay = allow(Pay)
+        again = PAID.to(OPEN, loop=True)
+        finish = allow(Finish, then=Fee)
+
+    assert play(Own, call("pay", cents=5), call("finish")).result.state == "DONE"
+
+
+def test_otherwise_follows_a_plain_transition_named_fail(play):
+    class Named(Graph):
+        OPEN = State(initial=True)
+        A = Commit(final=True)
+        B = Commit(final=True)
+        fail = OPEN.to(A, call=Pay, when=is_tiny)
+        pay = OPEN.to(B, call=Pay, otherwise=True)
+
+    assert [play(Named, call("pay", cents=each)).result.state for each in (1, 11)] == ["A", "B"]
+
+
+def test_a_review_that_a_deploy_adds_holds_for_a_call_that_was_escalated(play):
+    class Stricter(Payout):
+        pay = Payout.OPEN.to(Payout.PAID, call=Pay, review=Approval(approvers=2))
+        escalate = Payout.OPEN.to(Payout.REVIEW)
+
+    play(Payout, call("pay", cents=100))
+    run = play(Payout, call("pay", cents=100))
+    run.upgrade(Agent(name="short", graph=Stricter, tools=tools, instructions="Pay."))
+    assert run.sleep(timedelta(0)).status.pending.needs == 2
+
+
 def test_the_version_tells_a_guard_from_its_opposite():
     def version(review):
         return rules_of(type(Graph)("G", (Graph,), {"pay": allow(Pay, review=review)})).version
@@ -263,6 +352,9 @@ def test_the_version_tells_a_guard_from_its_opposite():
         ("look = allow(GetLeft, review=Approval())", "can be reviewed"),
         ("D = Commit(final=True); go = allow(Pay, final=True)", "cannot choose"),
         ("go = A.to(State(), call=Pay)", "leads out of the graph"),
+        ("PAY_REVIEW = Approval(); go = A.to(C, call=Pay, review=Desk.PAY_REVIEW)", "leads out of"),
+        ("R = Approval(then=C); approve = R.to(Z)", "approve does not"),
+        ("go = allow(Pay),", "not with a comma"),
         ("go = also = A.to(C, call=Pay)", "one name"),
     ],
 )
@@ -270,3 +362,11 @@ def test_a_faulty_short_form_is_refused_with_its_fix(body, fault):
     states = "A = State(initial=True); C = Commit(final=True); Z = State(final=True)"
     with pytest.raises(DefinitionError, match=fault):
         exec(f"class G(Graph):\n  {states}\n  {body}", dict(globals()))
+
+
+def test_a_final_call_can_be_sent_back(play):
+    class Once(Graph):
+        pay = allow(Pay, review=Approval().unless([is_small, is_even]), final=True)
+
+    run = play(Once, call("pay", cents=500), call("pay", cents=50))
+    assert run.revise(note="Less.").result.outcome == "committed"

@@ -1,4 +1,8 @@
-"""Every short run of a graph whose values are all 0 or 1, through the real gate."""
+"""Every short run of a graph whose values are all 0 or 1, through the real gate.
+
+It answers needs itself, since it forks a run at every choice and every result of a read: on the
+engine, each of those branches would need a database of its own.
+"""
 
 import json
 from collections import deque
@@ -153,7 +157,7 @@ def _answers(rules, run):
     plain = [signals.Approve(**who), signals.Reject(**who), signals.Revise(**who, note="no")]
     for signal in plain + [signals.Revise(**who, arguments={"n": bit}) for bit in BITS]:
         try:
-            events = hear(rules, run, signal, Person())
+            events = hear(rules, run, signal, Person("dana"))
         except InputError:
             continue
         edits = getattr(signal, "arguments", None)

@@ -42,7 +42,7 @@ def _lines(event: e.Event, tools: dict[str, str]) -> Iterator[Line]:
             for call in event.calls:
                 yield "proposed", f"{call.tool} {call.arguments}".removesuffix(" {}")
         case e.Allowed(tool=str(tool)):
-            rules = ", ".join(check.rule for check in event.checks if check.passed)
+            rules = ", ".join(check.label for check in event.checks if check.passed)
             whose = "" if event.by == "model" else f" ({event.by})"
             yield "allowed", f"{tool}{whose}" + (f": {rules}" if rules else "")
         case e.Denied():

@@ -142,7 +142,8 @@ def test_the_approvals_example_takes_two_people_with_the_role(load):
     people = {name: Approver(roles={"finance"}) for name in ("dana", "omar")}
     bench = Bench(approvers=Approvers(people | {"ines": Approver(roles={"director"})}))
     agent = Agent(name="payout", graph=manual.Payout, tools=tools, instructions="Pay.")
-    run = bench.run(agent, {}, in_order(call("pay", amount="100.01")))
+    run = bench.run(agent, {}, in_order(call("pay", payee="ada", amount="1250")))
+    assert run.status.pending.sentence == "Pay 1,250.00 to ada"
     assert run.approve(by="dana").status.pending.approved_by == ["dana"]
     assert run.approve(by="omar").result.outcome == "committed"
     bench.database.close()

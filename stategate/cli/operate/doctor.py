@@ -176,6 +176,7 @@ def _require_tables(missing: list[Table]) -> None:
 class _Scratch(Database):
     def move_in(self, *user_metadata: MetaData) -> None:
         """The agents' tables are not at issue here, and SQLite could not hold all of them."""
+        self.migrate()
 
 
 def _models(agents: list[Agent]) -> str:

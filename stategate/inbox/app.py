@@ -19,7 +19,7 @@ from stategate.inbox.case import Case
 from stategate.inbox.desk import Desk, NoSuchRun
 from stategate.inbox.door import Door, Visitor, form_of
 from stategate.inbox.forms import Form
-from stategate.inbox.pages import page
+from stategate.inbox.pages import compile_pages, page
 from stategate.inbox.shield import Shield
 from stategate.inbox.telling import banner
 
@@ -27,6 +27,7 @@ _MOST_QUERY = 200  # characters
 
 
 def build_app(desk: Desk, access: Access) -> Starlette:
+    compile_pages()
     door, rooms = Door(desk, access), _Rooms(desk)
     return Starlette(
         routes=[

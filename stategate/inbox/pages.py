@@ -20,6 +20,12 @@ from stategate.inbox.telling import DEEDS
 from stategate.text import clip, inert
 
 
+def compile_pages() -> None:
+    """So that the first visitor does not wait for it."""
+    for name in _TEMPLATES.list_templates():
+        _TEMPLATES.get_template(name)
+
+
 def page(name: str, status: int = 200, **values: Any) -> HTMLResponse:
     defaults = {"visitor": None, "note": "", "now": datetime.now(UTC)}
     return HTMLResponse(_TEMPLATES.get_template(f"{name}.html").render(defaults | values), status)

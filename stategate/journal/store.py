@@ -109,8 +109,8 @@ def execution_at(connection: Connection, run_id: str, head: Head) -> str:
 
 
 def find_run(connection: Connection, name: str) -> Row[Any]:
-    """The row of the newest run with this workflow id, or of the run with this id."""
-    for column in (runs.c.workflow_id, runs.c.id):
+    """The row of the run with this id, which no workflow id can shadow, or else of the newest."""
+    for column in (runs.c.id, runs.c.workflow_id):
         if row := connection.execute(_NEWEST.where(column == name)).first():
             return row
     raise InputError(f"the journal has no run {name!r}. Check the id and STATEGATE_DATABASE_URL")

@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -20,6 +19,7 @@ from stategate.gate.audience import Person, may_not_act, may_not_answer, may_rea
 from stategate.gate.budgets import Budget
 from stategate.gate.changes import Change, paths_in
 from stategate.gate.edits import editable
+from stategate.gate.fold import after
 from stategate.gate.origins import MODEL
 from stategate.gate.run import Outgoing, Run
 from stategate.gate.sentence import sentence
@@ -53,6 +53,7 @@ class Answer:
 class Case:
     workflow_id: str
     waits_for: str | None  # approve, resume, reconcile or close
+    first: Run  # as it was started
     run: Run
     entries: list[tuple[e.Event, datetime]]
     rules: Rules | None  # None if the project no longer has the agent
@@ -125,20 +126,29 @@ class Case:
                 more = (
                     new - old for (_, old), (_, new) in zip(was, budget, strict=True) if new != old
                 )
-                found.append(Answer(by, did, about, note, at, {}, str(next(more, ""))))
-            elif isinstance(event, e.Allowed) and event.by == "person" and not found[-1].edited:
-                found[-1].edited.update(self._edited_by(event))
+                edited = self._edited.get(about, {}) if did == "edit" else {}
+                found.append(Answer(by, did, about, note, at, edited, str(next(more, ""))))
         return found
 
-    def _edited_by(self, call: e.Allowed) -> dict[str, tuple[Any, Any]]:
-        """Each argument that this edit has changed, with its old value and its new."""
-        earlier = takewhile(lambda each: each is not call, self.events)
-        calls = [
-            x for x in earlier if isinstance(x, e.Allowed) and x.tool and x.state == call.state
-        ]
-        alike = [x for x in calls if x.arguments.keys() == call.arguments.keys()] or [call]
-        was, now = alike[-1].arguments, call.arguments
-        return {name: (was[name], now[name]) for name in now if was[name] != now[name]}
+    def steps(self) -> Iterator[tuple[Run, e.Event]]:
+        """Each event, with the run as it was before it."""
+        run = self.first
+        for event, at in self.entries[1:]:
+            yield run, event
+            run = after(run, event, at)
+
+    @cached_property
+    def _edited(self) -> dict[str, dict[str, tuple[Any, Any]]]:
+        """By request: each argument that an edit has changed, with its old value and its new."""
+        found, request, was = {}, "", None
+        for run, event in self.steps():
+            if isinstance(event, e.Answered) and event.verdict == "edit" and run.way:
+                place = -1 if event.place is None else event.place
+                request, was = event.request, run.way[place].call.arguments
+            elif isinstance(event, e.Allowed) and event.by == "person" and was is not None:
+                pairs = {k: (was.get(k), new) for k, new in event.arguments.items()}
+                found[request], was = {k: x for k, x in pairs.items() if x[0] != x[1]}, None
+        return found
 
     @cached_property
     def events(self) -> list[e.Event]:
@@ -275,6 +285,7 @@ def read_case(
     return Case(
         workflow_id=row.workflow_id,
         waits_for=None if row.waits_for == "stalled" else row.waits_for,
+        first=replayed(chain[:1]).run,
         run=run,
         entries=entries,
         rules=rules,

@@ -1,0 +1,92 @@
+"""What a run's page says, from runs on the bench."""
+
+import html
+import re
+from dataclasses import replace
+from datetime import timedelta
+from typing import Annotated
+
+from sqlalchemy import Column, Integer, MetaData, Table, Text
+
+import stategate as sg
+from stategate.gate.audience import Person
+from stategate.graph.faults import rules_of
+from stategate.inbox import lists
+from stategate.inbox.case import read_case
+from stategate.inbox.door import Visitor
+from stategate.inbox.pages import page
+from stategate.inbox.telling import banner
+from stategate.testing import Bench, call, in_order
+from tests.shop import open_ticket, refunding
+from workflows.refund import refund
+
+DANA = Person("dana", reveals=True)
+tips = Table("tips", MetaData(), Column("id", Text, primary_key=True), Column("cents", Integer))
+
+
+class Tip(sg.Write):
+    reads_as = "Tip {waiter} {amount}"
+    done_as = "paid"
+
+    waiter: sg.Id
+    amount: Annotated[sg.Money, sg.Value]
+    card: Annotated[str, sg.Sensitive] = ""
+
+
+class Finish(sg.Answer):
+    pass
+
+
+class Round(sg.Graph):
+    OPEN = sg.State(initial=True)
+    PAID = sg.Commit(final=True)
+    REVIEW = sg.Approval(then=PAID)
+
+    tip = OPEN.allows(Tip)
+    finish = OPEN.to(REVIEW, call=Finish)
+
+
+class Talk(sg.Graph):
+    TALKING = sg.Chat(initial=True, idle=timedelta(minutes=10))
+
+    tip = sg.allow(Tip, review=sg.Confirmation())
+
+
+tools = sg.Toolbox(tips.metadata)
+
+
+@tools.body
+def tip(call: Tip, db: sg.Db) -> None:
+    db.insert(tips, id=call.waiter, cents=int(call.amount * 100))
+
+
+rounds = sg.Agent(name="round", graph=Round, tools=tools, instructions="Tip.")
+talk = replace(rounds, name="talk", graph=Talk)
+AGENTS = {each.name: rules_of(each.graph) for each in (rounds, talk, refund)}
+
+
+def tipping(*amounts):
+    return [call("tip", waiter=f"W-{n}", amount=x) for n, x in enumerate(amounts, 1)]
+
+
+def shown(bench, run, *, typed=None, is_revealed=False):
+    """The page above its details."""
+    case = bench.database.read(lambda c: read_case(c, run.id, AGENTS, DANA, is_revealed))
+    values = {"case": case, "run": case.run, "banner": banner(case, "dana"), "typed": typed or {}}
+    values |= dict.fromkeys(("refusal", "is_refused", "is_stale", "obstacle", "temporal"))
+    body = page("run", visitor=Visitor(DANA, "", False), **values).body.decode()
+    return body.partition('id="main">')[2].partition('<h2 class="apart">Details')[0]
+
+
+def told(bench, run):
+    return " ".join(html.unescape(re.sub("<[^>]*>", " ", shown(bench, run))).split())
+
+
+def history(bench):
+    return bench.database.read(lambda c: lists.history(c, DANA, lists.Wanted())).items
+
+
+def test_an_edit_shows_the_old_value_of_the_call_that_was_edited():
+    run = (bench := Bench()).run(rounds, {}, in_order(*tipping("1", "900"), call("finish")))
+    text = told(bench, run.revise("dana", arguments={"amount": "7"}, call=1))
+    assert re.findall(r"\w+: \S+ → \S+", text) == ["Amount: 1.00 → 7.00"]

@@ -73,16 +73,18 @@ def write_decisions(
     events = list(events)
     if not any(deed_of(event) for event, _ in events):
         return
+    # An edit's note may repeat a sensitive value that only the events after it bring.
+    brought = (x for event, _ in events if isinstance(event, e.Marked) for x in event.secrets or ())
+    secrets = (*run.secrets, *brought)
     for place, (event, at) in enumerate(events, seq + 1):
-        later = after(run, event, at)
         if did := deed_of(event):
-            by, note = getattr(event, "by", ""), masked(getattr(event, "note", ""), later.secrets)
+            by, note = getattr(event, "by", ""), masked(getattr(event, "note", ""), secrets)
             row = {"run_id": run.id, "seq": place, "at": at, "did": did, "person": by, "note": note}
             row |= {"audience": " ".join(_readers(rules, run)), "sentence": headline(run)}
             row["agent"] = run.started.agent
             row["words"] = f"{_words(run)} {_folded(f'{by} {note}')}"
             connection.execute(insert_ignoring(connection, decisions), row)
-        run = later
+        run = after(run, event, at)
 
 
 def headline(run: Run) -> str:

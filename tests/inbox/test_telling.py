@@ -90,3 +90,9 @@ def test_an_edit_shows_the_old_value_of_the_call_that_was_edited():
     run = (bench := Bench()).run(rounds, {}, in_order(*tipping("1", "900"), call("finish")))
     text = told(bench, run.revise("dana", arguments={"amount": "7"}, call=1))
     assert re.findall(r"\w+: \S+ → \S+", text) == ["Amount: 1.00 → 7.00"]
+
+
+def test_the_history_masks_an_edits_secret_in_its_note():
+    run = (bench := Bench()).run(rounds, {}, in_order(*tipping("1"), call("finish")))
+    run.revise("dana", "Use 4111222233334444", {"card": "4111222233334444"})
+    assert "4111222233334444" not in str(history(bench))

@@ -102,7 +102,6 @@ def _pending(run: Run, request: Request, mask: Mask) -> Json:
     asked = request.asked
     content = {
         "summary": asked.summary,
-        "sentence": asked.headline,
         "reasons": list(asked.reasons),
         "effects": [
             {name: each[name] for name in ("tool", "arguments")} for each in request.effects
@@ -113,6 +112,8 @@ def _pending(run: Run, request: Request, mask: Mask) -> Json:
     return {
         "request": asked.id,
         **mask(content),
+        # It was masked value by value. As a whole, a model could make it its secret.
+        "sentence": asked.sentence or mask(asked.headline),
         "changes": _changes(mask(request.changes)),
         "expires_at": asked.expires_at.isoformat(),
         "needs": asked.approvers,

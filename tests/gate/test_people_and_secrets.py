@@ -1,6 +1,7 @@
 """What an approver is told, what is kept from them, and who may act."""
 
 import json
+from decimal import Decimal
 from typing import Annotated
 
 import pytest
@@ -43,6 +44,7 @@ class Job(Fact):
     asked_by: Annotated[str, Requester] = "rita"
     tenant: Annotated[str, Tenant] = "acme"
     name: str = "Ben"
+    fee: Money = Decimal("2500.00")
 
 
 class Cards(Fact):
@@ -67,11 +69,18 @@ class Refund(Effect):
     reason: str = ""
 
 
+class Charge(Effect):
+    reads_as = "Charge {Job.name} {fee}"
+
+    fee: Annotated[Money, Bound(Job, "fee")]
+    memo: Annotated[str, Sensitive]
+
+
 class Paying(Graph):
     input = Job
     FINANCE = Approval(roles=["finance"])
     look = allow(GetCards)
-    pay = allow(Pay, Refund, review=FINANCE, final=True)
+    pay = allow(Pay, Refund, Charge, review=FINANCE, final=True)
 
 
 tools = Toolbox(metadata)
@@ -90,6 +99,11 @@ def pay(call: Pay, db: Db) -> None:
 @tools.body
 def refund(call: Refund) -> None:
     raise TimeoutError
+
+
+@tools.body
+def charge(call: Charge) -> None:
+    pass
 
 
 PEOPLE = Approvers(
@@ -165,6 +179,13 @@ def test_a_model_cannot_hide_a_value_by_making_it_a_secret(payee, memo):
     pending = play(call("pay", payee=payee, memo=memo, amount="5")).status.pending
     assert pending.summary == f'pay(payee="{payee}", memo="•••", amount="5.00")'
     assert pending.changes[0].key == {"id": payee}
+
+
+@pytest.mark.parametrize("memo", ["2500.00", "2,500.00", "Ben", "Charge Ben 2,500.00"])
+def test_nor_a_bound_amount_a_fact_or_the_whole_sentence(memo):
+    pending = play(call("charge", memo=memo)).status.pending
+    assert pending.sentence == "Charge Ben 2,500.00"
+    assert pending.effects[0]["arguments"] == {"fee": "2500.00", "memo": "•••"}
 
 
 def test_nor_by_a_call_that_was_denied():

@@ -3,6 +3,7 @@
 import re
 from typing import Any
 
+from stategate.gate.events import Allowed
 from stategate.gate.run import Known, Run
 from stategate.gate.way import shown_calls
 from stategate.graph.rules import Rules
@@ -17,17 +18,22 @@ _MOST = 3  # calls
 
 
 def sentence(rules: Rules, run: Run, mask: Mask) -> str:
+    told = [text for _, text in sentences(rules, run, mask)]
+    more = [f"and {len(told) - _MOST:,} more"] if told[_MOST:] else []
+    return clip("; ".join([*told[:_MOST], *more]) or label(run.state.lower()), 600)
+
+
+def sentences(rules: Rules, run: Run, mask: Mask) -> list[tuple[Allowed, str]]:
+    """Each call that is put into words, with its words."""
     staged = zip(shown_calls(rules, run.staged), (each.facts for each in run.staged), strict=True)
     calls = [*staged] or [(call, run.facts) for call in [run.last] if call]
     known = [(rules.tools[c.tool], c, facts) for c, facts in calls if c.tool in rules.tools]
     # Code's own calls follow from those before, so they need no words unless they have some.
-    told = [
-        _declared(info, mask(call.arguments), facts, mask) or _default(info, mask(call.arguments))
-        for info, call, facts in known
-        if info.tool.reads_as or (info.tool.reads_as is None and not call.follows)
-    ] or [_default(info, mask(call.arguments)) for info, call, _ in known]
-    more = [f"and {len(told) - _MOST:,} more"] if told[_MOST:] else []
-    return clip("; ".join([*told[:_MOST], *more]) or label(run.state.lower()), 600)
+    return [
+        (c, _declared(info, mask(c.arguments), facts, mask) or _default(info, mask(c.arguments)))
+        for info, c, facts in known
+        if info.tool.reads_as or (info.tool.reads_as is None and not c.follows)
+    ] or [(c, _default(info, mask(c.arguments))) for info, c, _ in known]
 
 
 def done_as(rules: Rules, run: Run) -> str:

@@ -22,7 +22,7 @@ from stategate.gate.edits import editable
 from stategate.gate.fold import after
 from stategate.gate.origins import MODEL
 from stategate.gate.run import Outgoing, Run
-from stategate.gate.sentence import sentence
+from stategate.gate.sentence import label, sentence, sentences
 from stategate.gate.veil import veil
 from stategate.gate.way import shown_calls
 from stategate.gate.wording import check_in_words, check_plainly
@@ -165,16 +165,26 @@ class Case:
         )
         return list(dict.fromkeys([*self.run.words[-3:], *texts]))[:_MOST_TEXTS]
 
+    @cached_property
+    def told(self) -> list[tuple[e.Allowed, str]]:
+        return sentences(self.rules, self.run, self.mask) if self.rules else []
+
     @property
-    def prose(self) -> list[tuple[str, Any]]:
-        """What the model chose, and the sentence leaves out."""
-        tools = self.rules.tools if self.rules else {}
-        return [
-            (name, value)
-            for call in self.calls
-            for name, value in call.arguments.items()
-            if call.tool not in tools or is_left_out(tools[str(call.tool)], name)
-        ]
+    def in_full(self) -> list[str]:
+        """Each call's sentence, if the headline has no room for them all."""
+        texts = [text for _, text in self.told]
+        return texts if len(texts) > 1 and "; ".join(texts) != self.headline else []
+
+    @property
+    def prose(self) -> list[tuple[str, Json]]:
+        """What the model chose and the sentence leaves out. Of several calls, each is named."""
+        tools, found = self.rules.tools if self.rules else {}, []
+        for call in self.calls:
+            info, given = tools.get(str(call.tool)), call.arguments.items()
+            if left := {k: v for k, v in given if v != "" and (not info or is_left_out(info, k))}:
+                name = next((text for x, text in self.told if x == call), label(str(call.tool)))
+                found.append((name if len(self.told) > 1 else "", left))
+        return found
 
     @property
     def subject(self) -> str | None:

@@ -96,3 +96,12 @@ def test_the_history_masks_an_edits_secret_in_its_note():
     run = (bench := Bench()).run(rounds, {}, in_order(*tipping("1"), call("finish")))
     run.revise("dana", "Use 4111222233334444", {"card": "4111222233334444"})
     assert "4111222233334444" not in str(history(bench))
+
+
+def test_every_call_stands_above_the_buttons():
+    last = call("tip", waiter="W-5", amount="9000", card="4111222233334444")
+    moves = in_order(*tipping("1", "2", "3", "4"), last, call("finish"))
+    run = (bench := Bench()).run(rounds, {}, moves)
+    above = told(bench, run).partition("Approve")[0]
+    assert "Tip W-4 4.00 Tip W-5 9,000.00 Why" in above
+    assert "unchecked For “Tip W-5 9,000.00” Card: •••" in above

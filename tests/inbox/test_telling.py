@@ -105,3 +105,17 @@ def test_every_call_stands_above_the_buttons():
     above = told(bench, run).partition("Approve")[0]
     assert "Tip W-4 4.00 Tip W-5 9,000.00 Why" in above
     assert "unchecked For “Tip W-5 9,000.00” Card: •••" in above
+
+
+def test_a_reveal_leaves_no_mask_that_would_count_as_an_unsaved_change():
+    moves = in_order(call("tip", waiter="W-1", amount="1", card="4111222233334444"), call("finish"))
+    run = (bench := Bench()).run(rounds, {}, moves)
+    typed = {
+        "was.1.card": "•••",
+        "text.1.card": "•••",
+        "was.1.amount": "1.00",
+        "amount.1.amount": "8",
+    }
+    body = shown(bench, run, typed=typed, is_revealed=True)
+    assert 'name="text.1.card" value="4111222233334444"' in body
+    assert 'name="amount.1.amount" value="8"' in body

@@ -6,17 +6,17 @@ from stategate.gate.wording import denial_plainly
 from stategate.inbox.case import Case
 
 DEEDS = {
-    "approve": "approved",
-    "reject": "rejected",
-    "revise": "sent back",
-    "edit": "edited",
-    "resume": "resumed",
-    "stop": "stopped",
-    "reveal": "revealed the values of",
-    "arrived": "confirmed",
-    "not_arrived": "reported the failure of",
-    "close": "closed",
-    "expire": "let expire",
+    "approve": "approved {}",
+    "reject": "rejected {}",
+    "revise": "sent {} back",
+    "edit": "edited {}",
+    "resume": "resumed {}",
+    "stop": "stopped {}",
+    "reveal": "revealed its values",
+    "arrived": "confirmed that {} arrived",
+    "not_arrived": "reported that {} did not arrive",
+    "close": "closed {}",
+    "expire": "let {} expire",
 }
 _NEXT = {
     "resume": "It has run out of something since, and waits.",
@@ -34,7 +34,7 @@ class Banner(NamedTuple):
 def banner(case: Case, visitor: str) -> Banner | None:
     last = next((x for x in reversed(case.answers) if x.did not in ("reveal", "expire")), None)
     who = "You" if last and last.by == visitor else last and last.by.title()
-    deed = f"{who} {DEEDS[last.did]} this" if last else ""
+    deed = f"{who} {DEEDS[last.did].format('this')}" if last else ""
     if case.run.ended:
         tone, joint, what, detail = _ending(case, last.did if last else "")
         return Banner(tone, f"{deed}, {joint} {what}." if deed else f"{what.capitalize()}.", detail)

@@ -62,7 +62,7 @@ async def test_sending_back_needs_a_note_and_brings_a_new_request(office, dana):
     run = await office.refund()
     first = await form_of(dana, run)
     assert "Write a note" in (await answer(dana, run, "send_back")).text
-    assert "You sent back this" in (await answer(dana, run, "send_back", note="Check.")).text
+    assert "You sent this back" in (await answer(dana, run, "send_back", note="Check.")).text
     assert (await form_of(dana, run))["subject"] != first["subject"]
 
 

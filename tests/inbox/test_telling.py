@@ -119,3 +119,20 @@ def test_a_reveal_leaves_no_mask_that_would_count_as_an_unsaved_change():
     body = shown(bench, run, typed=typed, is_revealed=True)
     assert 'name="text.1.card" value="4111222233334444"' in body
     assert 'name="amount.1.amount" value="8"' in body
+
+
+def test_a_smaller_refund_after_a_send_back_is_not_called_unpaid():
+    def obeying(turn):
+        smaller = call("execute_refund", amount="300.00", reason="As asked.")
+        return smaller if "Make it" in turn.text else refunding("780.00")(turn)
+
+    run = (bench := Bench()).run(refund, open_ticket(bench.database), obeying)
+    text = told(bench, run.revise("dana", "Make it 300"))
+    assert "instead, which needed no approval. Refund 300.00 to Ada." in text
+
+
+def test_an_approval_that_did_not_commit_is_not_called_paid():
+    run = (bench := Bench()).run(talk, {}, in_order(*tipping("1"), "It failed.")).say("Tip.")
+    bench.insert(tips, {"id": "W-1", "cents": 5})
+    assert "but it was not paid" in told(bench, run.approve("dana"))
+    assert "but it was not paid" in told(bench, run.sleep(timedelta(hours=1)))

@@ -111,6 +111,12 @@ class Case:
             )
         return did != "reveal" and same in taken and not typed_edits(form)
 
+    def object_of(self, answer: Answer, usual: str) -> str:
+        """A yes or a no to an earlier request must not pass for one to the request in view."""
+        asked = self.run.last_asked
+        is_earlier = answer.did in ("approve", "reject") and asked and answer.subject != asked.id
+        return "an earlier request" if is_earlier else usual
+
     @cached_property
     def answers(self) -> list[Answer]:
         """All that people have done in this run, oldest first."""

@@ -35,7 +35,7 @@ class Banner(NamedTuple):
 def banner(case: Case, visitor: str) -> Banner | None:
     last = next((x for x in reversed(case.answers) if x.did not in ("reveal", "expire")), None)
     who = "You" if last and last.by == visitor else last and last.by.title()
-    deed = f"{who} {DEEDS[last.did].format('this')}" if last else ""
+    deed = f"{who} {DEEDS[last.did].format(case.object_of(last, 'this'))}" if last else ""
     if case.run.ended:
         tone, joint, what, detail = _ending(case, last.did if last else "")
         return Banner(tone, f"{deed}, {joint} {what}." if deed else f"{what.capitalize()}.", detail)

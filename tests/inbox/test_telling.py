@@ -4,6 +4,7 @@ import html
 import re
 from dataclasses import replace
 from datetime import timedelta
+from types import SimpleNamespace
 from typing import Annotated
 
 from sqlalchemy import Column, Integer, MetaData, Table, Text
@@ -82,6 +83,13 @@ def told(bench, run):
     return " ".join(html.unescape(re.sub("<[^>]*>", " ", shown(bench, run))).split())
 
 
+def listed(name, bench, query):
+    found = bench.database.read(lambda c: query(c, DANA, lists.Wanted()))
+    desk = SimpleNamespace(agents=[], is_caught_up=True)
+    values = {"found": found, "wanted": lists.Wanted(), "link": dict, "desk": desk, "also": None}
+    return page(name, **values).body.decode()
+
+
 def history(bench):
     return bench.database.read(lambda c: lists.history(c, DANA, lists.Wanted())).items
 
@@ -136,3 +144,17 @@ def test_an_approval_that_did_not_commit_is_not_called_paid():
     bench.insert(tips, {"id": "W-1", "cents": 5})
     assert "but it was not paid" in told(bench, run.approve("dana"))
     assert "but it was not paid" in told(bench, run.sleep(timedelta(hours=1)))
+
+
+def test_a_conversations_requests_are_kept_apart():
+    first, second = tipping("1", "2")
+    run = (bench := Bench()).run(talk, {}, in_order(first, "Done.", second, "Not done."))
+    assert "You approved this, and it was paid" in told(bench, run.say("Tip.").approve("dana"))
+    text = told(bench, run.say("Again."))
+    assert "You approved an earlier request" in text
+    assert "Dana approved an earlier request" in text
+    assert "under way" not in told(bench, run.reject("dana"))
+
+    run.sleep(timedelta(hours=1))
+    badges = re.findall(r'class="badge[^>]*>([^<]*)', listed("history", bench, lists.history))
+    assert badges == ["Not done", "Done"]

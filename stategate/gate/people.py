@@ -42,7 +42,7 @@ def request(rules: Rules, run: Run) -> e.Requested:
         )
         if any(GENERATED in each.arguments.values() for each in calls)
         else None,
-        reasons=(*_reasons(state, run), *filter(None, [again])),
+        reasons=(*_reasons(rules, state, run), *filter(None, [again])),
         expires_at=run.now + state.expires,
         approvers=state.approvers,
         roles=state.roles,
@@ -53,16 +53,28 @@ def request(rules: Rules, run: Run) -> e.Requested:
     )
 
 
-def _reasons(state: Approval, run: Run) -> tuple[str, ...]:
+def _reasons(rules: Rules, state: Approval, run: Run) -> tuple[str, ...]:
     if run.doubts:
         return tuple(dict.fromkeys(run.doubts))
     if run.last and run.last.by == "person":
         return ("a person edited the request",)
     if isinstance(state, Confirmation):
         return ("the user has the last word",)
-    if run.last and run.last.checks:  # a transition's last guard is the one that sets it apart
+    if run.last and run.last.checks and _has_another_way(rules, run, run.last):
+        # A transition's last guard is the one that sets it apart.
         return (check_in_words(run.last.checks[-1]),)
     return (f"{run.last.event if run.last else run.state} always needs a person",)
+
+
+def _has_another_way(rules: Rules, run: Run, call: e.Allowed) -> bool:
+    """Whether such a call might have gone elsewhere. If not, its guards only allowed it."""
+    edges = rules.nodes[call.state].edges if call.state in rules.nodes else ()
+    return any(
+        (x.tool and x.tool.name) == call.tool
+        or (x.guards and x.tool and x.tool.kind == call.tool_kind)
+        for x in edges
+        if x.by != "gate" and x.name != call.event and x.target != run.state
+    )
 
 
 def hear(rules: Rules, run: Run, signal: s.Signal, sender: Person) -> list[e.Event]:

@@ -275,3 +275,18 @@ def test_a_reveal_takes_the_right_to_it_and_is_recorded():
 )
 def test_a_short_secret_is_masked_where_it_stands_by_itself(secret, text, shown):
     assert masked(text, [secret]) == shown
+
+
+def test_a_guard_that_only_allows_a_call_is_not_why_it_needs_a_person():
+    def is_small(call: Refund) -> bool:
+        return call.amount <= 100
+
+    class Careful(Graph):
+        input = Job
+        refund = allow(Refund, when=is_small, review=Approval(), final=True)
+
+    own = Toolbox()
+    own.body(refund)
+    agent = Agent(name="careful", graph=Careful, tools=own, instructions="Pay.")
+    run = Bench().run(agent, {}, in_order(call("refund", amount="5")))
+    assert run.status.pending.reasons == ["refund always needs a person"]

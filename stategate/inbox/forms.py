@@ -109,6 +109,6 @@ def _parsed(name: str, text: str) -> Any:
 
 def _number(form: Form, name: str, kind: type[Any]) -> Any:
     try:
-        return kind(form.get(name, "").strip() or 0)
+        return kind(_THOUSANDS.sub("", form.get(name, "").strip()) or 0)
     except (ValueError, ArithmeticError):
-        raise InputError(f"{name} has to be a {'whole ' if kind is int else ''}number") from None
+        raise InputError(f"that has to be a {'whole ' if kind is int else ''}number") from None

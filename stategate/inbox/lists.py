@@ -1,6 +1,7 @@
 """One page of what waits for a person, or of what was decided. SQL does the sorting."""
 
 import json
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -10,6 +11,7 @@ from typing import Any
 from sqlalchemy import ColumnElement, Connection, Row, func, select
 
 from stategate.gate.audience import Person
+from stategate.gate.sentence import label, words
 from stategate.journal import listing
 from stategate.journal.runs import summary_of
 from stategate.storage.schema import decisions, mentions, runs
@@ -23,6 +25,7 @@ KINDS = {
     "stalled": "Stalled",
 }
 VERDICTS = {"approve": "Approved", "reject": "Rejected", "revise": "Sent back", "mine": "Mine"}
+_OUT_OF = {"hops": "It has used up its tries.", "value": "It wants to move more than one run may."}
 _RELATED_RUNS, _RELATED = 200, 8
 _r, _d = runs.c, decisions.c
 
@@ -39,10 +42,28 @@ class Wanted:
 class Item:
     row: Row[Any]
     status: dict[str, Any]
+    decided: str = ""  # the sentence of its last request that somebody approved
 
     @property
     def headline(self) -> str:
-        return summary_of(self.status)
+        agent, effects = label(self.row.agent), self.status.get("effects", ())
+        unknown = next((x["tool"] for x in effects if x["status"] == "unknown"), "")
+        return {
+            "resume": f"{agent} has stopped short of finishing",
+            "reconcile": f"Did “{words(unknown)}” go through?",
+            "close": self.decided or f"{agent} is half done",
+        }.get(self.row.waits_for) or summary_of(self.status)
+
+    @property
+    def detail(self) -> str:
+        if self.row.waits_for == "resume":
+            budget = (self.status.get("freeze") or {}).get("budget", "")
+            return _OUT_OF.get(budget, "It has used up what it may spend on the model.")
+        if self.row.waits_for != "close":
+            return self.decided
+        tools = {each["tool"] for each in self.status.get("effects", ())}
+        text = summary_of(self.status)
+        return re.sub(r"\w+", lambda x: f"“{words(x[0])}”" if x[0] in tools else x[0], text)
 
 
 @dataclass(frozen=True)
@@ -65,7 +86,10 @@ def waiting(connection: Connection, who: Person, wanted: Wanted) -> Found:
     page = min(wanted.page, max(ceil(len(ids) / PAGE_SIZE), 1))
     shown = ids[(page - 1) * PAGE_SIZE : page * PAGE_SIZE]
     rows = {row.id: row for row in connection.execute(runs.select().where(_r.id.in_(shown)))}
-    items = [Item(rows[each], json.loads(rows[each].status or "{}")) for each in shown]
+    sent = [each for each in shown if rows[each].waits_for in ("reconcile", "close")]
+    approvals = select(_d.run_id, _d.sentence).where(_d.run_id.in_(sent), _d.did == "approve")
+    decided = {x.run_id: x.sentence for x in connection.execute(approvals.order_by(_d.seq))}
+    items = [Item(rows[x], json.loads(rows[x].status or "{}"), decided.get(x, "")) for x in shown]
     return Found(items, page, len(ids) > page * PAGE_SIZE, counts)
 
 

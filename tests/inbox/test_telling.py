@@ -158,3 +158,12 @@ def test_a_conversations_requests_are_kept_apart():
     run.sleep(timedelta(hours=1))
     badges = re.findall(r'class="badge[^>]*>([^<]*)', listed("history", bench, lists.history))
     assert badges == ["Not done", "Done"]
+
+
+def test_a_frozen_run_is_listed_in_plain_words_and_says_how_much_it_wants():
+    bench = Bench()
+    bench.run(replace(rounds, budget=sg.Budget(hops=1)), {}, in_order(*tipping("1", "2")))
+    run = bench.run(replace(rounds, budget=sg.Budget(value=50)), {}, in_order(*tipping("2000")))
+    body = listed("waiting", bench, lists.waiting)
+    assert ("used up its tries" in body, "hops" in body, "staged" in body) == (True, False, False)
+    assert "move 2,000.00 in all, and one run may move 50.00" in told(bench, run)

@@ -160,14 +160,15 @@ class RunHandle:
     async def _send(self, name: str, **fields: Any) -> Status:
         text = json.dumps({k: v for k, v in fields.items() if v is not None}, default=str)
         signal, payload = read_signal(name, text), json.loads(text)
-        values = fields.get("arguments") or fields.get("result")
-        if isinstance(signal, Signed) and (self._key or values):
+        values = fields.get("arguments") or fields.get("result") or {}
+        is_private = bool(values or fields.get("note"))
+        if isinstance(signal, Signed) and (self._key or is_private):
             status = await self.status()
             if self._key:
                 wait = awaited(status.model_dump())
                 subject = fields.get("request", fields.get("effect", wait and wait.subject))
                 payload["signature"] = sign(self._key, signal, status.run, subject or "")
-            payload = _sealed(payload, values, status) if values else payload
+            payload = _sealed(payload, values, status) if is_private else payload
         with self._errors():
             return Status.model_validate(await self._handle.execute_update(name, payload))
 
@@ -193,7 +194,7 @@ class RunHandle:
 
 
 def _sealed(payload: Json, values: Json, status: Status) -> Json:
-    """Temporal keeps what it is sent, and an edit or a result may hold sensitive values."""
+    """Temporal keeps what it is sent, and an edit, a result or a note may hold sensitive values."""
     sealing = status.sealing
     is_needed = sealing is not None and not values.keys().isdisjoint(sealing.fields)
     if sealing and sealing.key and (is_needed or find_spec("cryptography")):

@@ -93,14 +93,15 @@ async def written(world, capsys):
     return f"{b''.join(each.SerializeToString() for each in events)}{capsys.readouterr()}"
 
 
-async def test_an_edit_is_sealed(world, capsys):
+async def test_an_edit_and_a_note_are_sealed(world, capsys):
     async with world.worker([agent], lambda _: call("charge", card=OLD)):
         run = await world.start(agent, {})
         request = (await run.until_waiting()).pending.request
         with pytest.raises(InputError, match="is_no_test_card"):
             await run.revise(request, by="dana", arguments={"card": "0000111122223333"})
         await run.revise(request, by="dana", arguments={"card": NEW})
-        await run.approve((await run.until_waiting()).pending.request, by="dana")
+        request = (await run.until_waiting()).pending.request
+        await run.approve(request, by="dana", note=f"{OLD} has expired.")
         await run.result()
     assert charged.pop() == NEW
     text = await written(world, capsys)

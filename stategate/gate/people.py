@@ -63,7 +63,7 @@ def _reasons(rules: Rules, state: Approval, run: Run) -> tuple[str, ...]:
     if run.last and run.last.checks and _has_another_way(rules, run, run.last):
         # A transition's last guard is the one that sets it apart.
         return (check_in_words(run.last.checks[-1]),)
-    return (f"{run.last.event if run.last else run.state} always needs a person",)
+    return ("this kind of request always needs a person",)
 
 
 def _has_another_way(rules: Rules, run: Run, call: e.Allowed) -> bool:

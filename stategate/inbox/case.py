@@ -83,7 +83,7 @@ class Case:
         last = run.last.checks[-1] if run.last and run.last.checks else None
         plainly = {check_in_words(last): check_plainly(last)} if last else {}
         reasons = run.request.asked.reasons if run.request else ()
-        always = "this kind of request always needs a person"
+        always = "this kind of request always needs a person"  # once it named the transition
         return [
             plainly.get(x, always if x.endswith(" always needs a person") else x) for x in reasons
         ]

@@ -52,6 +52,7 @@ class Item:
             "resume": f"{agent} has stopped short of finishing",
             "reconcile": f"Did “{words(unknown)}” go through?",
             "close": self.decided or f"{agent} is half done",
+            "stalled": f"{agent} is held up, and keeps trying",
         }.get(self.row.waits_for) or summary_of(self.status)
 
     @property
@@ -59,7 +60,7 @@ class Item:
         if self.row.waits_for == "resume":
             budget = (self.status.get("freeze") or {}).get("budget", "")
             return _OUT_OF.get(budget, "It has used up what it may spend on the model.")
-        if self.row.waits_for != "close":
+        if self.row.waits_for == "reconcile":
             return self.decided
         tools = {each["tool"] for each in self.status.get("effects", ())}
         text = summary_of(self.status)

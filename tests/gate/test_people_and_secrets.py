@@ -289,4 +289,4 @@ def test_a_guard_that_only_allows_a_call_is_not_why_it_needs_a_person():
     own.body(refund)
     agent = Agent(name="careful", graph=Careful, tools=own, instructions="Pay.")
     run = Bench().run(agent, {}, in_order(call("refund", amount="5")))
-    assert run.status.pending.reasons == ["refund always needs a person"]
+    assert run.status.pending.reasons == ["this kind of request always needs a person"]

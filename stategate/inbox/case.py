@@ -238,9 +238,9 @@ class Case:
         effect = self.unknown if self.unknown and not self.unknown.undoes else None
         tool = self.rules.tools.get(effect.tool) if self.rules and effect else None
         schema = tool.result.model_json_schema(mode="serialization") if tool and tool.result else {}
-        kinds = {name: each.get("type") for name, each in schema.get("properties", {}).items()}
         return [
-            Field(name, "text" if kind == "string" else "json", "") for name, kind in kinds.items()
+            Field(name, "text" if _takes_text(each) else "json", "")
+            for name, each in schema.get("properties", {}).items()
         ]
 
     @property
@@ -315,3 +315,7 @@ def read_case(
 def columns_of(change: Change) -> list[str]:
     """The columns that a change touches, besides its key."""
     return [name for name in change.before | change.after if name not in change.key]
+
+
+def _takes_text(schema: Json) -> bool:
+    return any(each.get("type") == "string" for each in schema.get("anyOf", [schema]))

@@ -34,6 +34,15 @@ class Tip(sg.Write):
     card: Annotated[str, sg.Sensitive] = ""
 
 
+class Slip(sg.Fact):
+    number: int
+    branch: str | None = None
+
+
+class Wire(sg.Effect[Slip]):
+    pass
+
+
 class Finish(sg.Answer):
     pass
 
@@ -44,13 +53,14 @@ class Round(sg.Graph):
     REVIEW = sg.Approval(then=PAID)
 
     tip = OPEN.allows(Tip)
+    wire = OPEN.to(PAID, call=Wire)
     finish = OPEN.to(REVIEW, call=Finish)
 
 
 class Talk(sg.Graph):
     TALKING = sg.Chat(initial=True, idle=timedelta(minutes=10))
 
-    tip = sg.allow(Tip, review=sg.Confirmation())
+    tip = sg.allow(Tip, Wire, review=sg.Confirmation())
 
 
 tools = sg.Toolbox(tips.metadata)
@@ -59,6 +69,11 @@ tools = sg.Toolbox(tips.metadata)
 @tools.body
 def tip(call: Tip, db: sg.Db) -> None:
     db.insert(tips, id=call.waiter, cents=int(call.amount * 100))
+
+
+@tools.body
+def wire(call: Wire) -> Slip:
+    raise TimeoutError
 
 
 rounds = sg.Agent(name="round", graph=Round, tools=tools, instructions="Tip.")
@@ -167,3 +182,8 @@ def test_a_frozen_run_is_listed_in_plain_words_and_says_how_much_it_wants():
     body = listed("waiting", bench, lists.waiting)
     assert ("used up its tries" in body, "hops" in body, "staged" in body) == (True, False, False)
     assert "move 2,000.00 in all, and one run may move 50.00" in told(bench, run)
+
+
+def test_an_optional_text_of_a_result_is_typed_as_text():
+    run = (bench := Bench()).run(rounds, {}, in_order(call("wire")))
+    assert "Number (if it arrived; JSON) Branch (if it arrived)" in told(bench, run)

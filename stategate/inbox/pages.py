@@ -44,6 +44,8 @@ def _data(context: Context, value: Any, name: str = "") -> str:
 def _plainly(context: Context, text: str) -> str:
     """One of the gate's reasons, without the code's names, and with amounts as money."""
     rules = context["case"].rules if "case" in context else None
+    if guard := re.match(r"(\w+) (holds|does not hold) for ", text):  # its values are code's names
+        text = f"the rule “{guard[1].replace('_', ' ')}” {guard[2]}"
     text = re.sub(r"^the edit is refused: |^\w+_\w+: | \(\w+_\w+\)$", "", text)
     text = re.sub(
         r"\b\w+\b",

@@ -7,7 +7,7 @@ from datetime import timedelta
 from types import SimpleNamespace
 from typing import Annotated
 
-from sqlalchemy import Column, Integer, MetaData, Table, Text
+from sqlalchemy import Column, Integer, MetaData, Table, Text, func
 
 import stategate as sg
 from stategate.gate.audience import Person
@@ -17,6 +17,7 @@ from stategate.inbox.case import read_case
 from stategate.inbox.door import Visitor
 from stategate.inbox.pages import page
 from stategate.inbox.telling import banner
+from stategate.storage.schema import runs
 from stategate.testing import Bench, call, in_order
 from tests.shop import open_ticket, refunding
 from workflows.refund import refund
@@ -187,3 +188,11 @@ def test_a_frozen_run_is_listed_in_plain_words_and_says_how_much_it_wants():
 def test_an_optional_text_of_a_result_is_typed_as_text():
     run = (bench := Bench()).run(rounds, {}, in_order(call("wire")))
     assert "Number (if it arrived; JSON) Branch (if it arrived)" in told(bench, run)
+
+
+def test_the_list_names_a_guard_without_its_variables():
+    bench = Bench()
+    bench.run(refund, open_ticket(bench.database), refunding("780.00"))
+    old, new = "needs_review: amount 780.00 is over 500.00", "is_odd holds for call.amount 780.00"
+    bench.execute(runs.update().values(status=func.replace(runs.c.status, old, new)))
+    assert "The rule “is odd” holds." in listed("waiting", bench, lists.waiting)

@@ -2,11 +2,10 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
-from itertools import takewhile
 from typing import Any
 
 from sqlalchemy import Connection, Row
@@ -20,9 +19,10 @@ from stategate.gate.audience import Person, may_not_act, may_not_answer, may_rea
 from stategate.gate.budgets import Budget
 from stategate.gate.changes import Change, paths_in
 from stategate.gate.edits import editable
+from stategate.gate.fold import after
 from stategate.gate.origins import MODEL
 from stategate.gate.run import Outgoing, Run
-from stategate.gate.sentence import sentence
+from stategate.gate.sentence import label, sentence, sentences
 from stategate.gate.veil import veil
 from stategate.gate.way import shown_calls
 from stategate.gate.wording import check_in_words, check_plainly
@@ -53,6 +53,7 @@ class Answer:
 class Case:
     workflow_id: str
     waits_for: str | None  # approve, resume, reconcile or close
+    first: Run  # as it was started
     run: Run
     entries: list[tuple[e.Event, datetime]]
     rules: Rules | None  # None if the project no longer has the agent
@@ -82,7 +83,7 @@ class Case:
         last = run.last.checks[-1] if run.last and run.last.checks else None
         plainly = {check_in_words(last): check_plainly(last)} if last else {}
         reasons = run.request.asked.reasons if run.request else ()
-        always = "this kind of request always needs a person"
+        always = "this kind of request always needs a person"  # once it named the transition
         return [
             plainly.get(x, always if x.endswith(" always needs a person") else x) for x in reasons
         ]
@@ -110,6 +111,12 @@ class Case:
             )
         return did != "reveal" and same in taken and not typed_edits(form)
 
+    def object_of(self, answer: Answer, usual: str) -> str:
+        """A yes or a no to an earlier request must not pass for one to the request in view."""
+        asked = self.run.last_asked
+        is_earlier = answer.did in ("approve", "reject") and asked and answer.subject != asked.id
+        return "an earlier request" if is_earlier else usual
+
     @cached_property
     def answers(self) -> list[Answer]:
         """All that people have done in this run, oldest first."""
@@ -125,20 +132,29 @@ class Case:
                 more = (
                     new - old for (_, old), (_, new) in zip(was, budget, strict=True) if new != old
                 )
-                found.append(Answer(by, did, about, note, at, {}, str(next(more, ""))))
-            elif isinstance(event, e.Allowed) and event.by == "person" and not found[-1].edited:
-                found[-1].edited.update(self._edited_by(event))
+                edited = self._edited.get(about, {}) if did == "edit" else {}
+                found.append(Answer(by, did, about, note, at, edited, str(next(more, ""))))
         return found
 
-    def _edited_by(self, call: e.Allowed) -> dict[str, tuple[Any, Any]]:
-        """Each argument that this edit has changed, with its old value and its new."""
-        earlier = takewhile(lambda each: each is not call, self.events)
-        calls = [
-            x for x in earlier if isinstance(x, e.Allowed) and x.tool and x.state == call.state
-        ]
-        alike = [x for x in calls if x.arguments.keys() == call.arguments.keys()] or [call]
-        was, now = alike[-1].arguments, call.arguments
-        return {name: (was[name], now[name]) for name in now if was[name] != now[name]}
+    def steps(self) -> Iterator[tuple[Run, e.Event]]:
+        """Each event, with the run as it was before it."""
+        run = self.first
+        for event, at in self.entries[1:]:
+            yield run, event
+            run = after(run, event, at)
+
+    @cached_property
+    def _edited(self) -> dict[str, dict[str, tuple[Any, Any]]]:
+        """By request: each argument that an edit has changed, with its old value and its new."""
+        found, request, was = {}, "", None
+        for run, event in self.steps():
+            if isinstance(event, e.Answered) and event.verdict == "edit" and run.way:
+                place = -1 if event.place is None else event.place
+                request, was = event.request, run.way[place].call.arguments
+            elif isinstance(event, e.Allowed) and event.by == "person" and was is not None:
+                pairs = {k: (was.get(k), new) for k, new in event.arguments.items()}
+                found[request], was = {k: x for k, x in pairs.items() if x[0] != x[1]}, None
+        return found
 
     @cached_property
     def events(self) -> list[e.Event]:
@@ -155,16 +171,26 @@ class Case:
         )
         return list(dict.fromkeys([*self.run.words[-3:], *texts]))[:_MOST_TEXTS]
 
+    @cached_property
+    def told(self) -> list[tuple[e.Allowed, str]]:
+        return sentences(self.rules, self.run, self.mask) if self.rules else []
+
     @property
-    def prose(self) -> list[tuple[str, Any]]:
-        """What the model chose, and the sentence leaves out."""
-        tools = self.rules.tools if self.rules else {}
-        return [
-            (name, value)
-            for call in self.calls
-            for name, value in call.arguments.items()
-            if call.tool not in tools or is_left_out(tools[str(call.tool)], name)
-        ]
+    def in_full(self) -> list[str]:
+        """Each call's sentence, if the headline has no room for them all."""
+        texts = [text for _, text in self.told]
+        return texts if len(texts) > 1 and "; ".join(texts) != self.headline else []
+
+    @property
+    def prose(self) -> list[tuple[str, Json]]:
+        """What the model chose and the sentence leaves out. Of several calls, each is named."""
+        tools, found = self.rules.tools if self.rules else {}, []
+        for call in self.calls:
+            info, given = tools.get(str(call.tool)), call.arguments.items()
+            if left := {k: v for k, v in given if v != "" and (not info or is_left_out(info, k))}:
+                name = next((text for x, text in self.told if x == call), label(str(call.tool)))
+                found.append((name if len(self.told) > 1 else "", left))
+        return found
 
     @property
     def subject(self) -> str | None:
@@ -212,9 +238,9 @@ class Case:
         effect = self.unknown if self.unknown and not self.unknown.undoes else None
         tool = self.rules.tools.get(effect.tool) if self.rules and effect else None
         schema = tool.result.model_json_schema(mode="serialization") if tool and tool.result else {}
-        kinds = {name: each.get("type") for name, each in schema.get("properties", {}).items()}
         return [
-            Field(name, "text" if kind == "string" else "json", "") for name, kind in kinds.items()
+            Field(name, "text" if _takes_text(each) else "json", "")
+            for name, each in schema.get("properties", {}).items()
         ]
 
     @property
@@ -275,6 +301,7 @@ def read_case(
     return Case(
         workflow_id=row.workflow_id,
         waits_for=None if row.waits_for == "stalled" else row.waits_for,
+        first=replayed(chain[:1]).run,
         run=run,
         entries=entries,
         rules=rules,
@@ -288,3 +315,7 @@ def read_case(
 def columns_of(change: Change) -> list[str]:
     """The columns that a change touches, besides its key."""
     return [name for name in change.before | change.after if name not in change.key]
+
+
+def _takes_text(schema: Json) -> bool:
+    return any(each.get("type") == "string" for each in schema.get("anyOf", [schema]))

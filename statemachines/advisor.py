@@ -107,6 +107,8 @@ class Recommendation(Idea):
 class Recommend(Answer):
     """Put recommendations to the investor, each for one of the findings."""
 
+    reads_as = "Send the investor these recommendations"
+
     notice: Annotated[str, Bound(Review, "notice")]
     recommendations: Annotated[tuple[Recommendation, ...], Field(min_length=1, max_length=5)]
     report: Annotated[tuple[str, ...], Bound(Review, "report")]

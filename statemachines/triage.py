@@ -100,6 +100,8 @@ class CheckBackup(Read[Backup]):
 class DropPartition(Write):
     """Ask an operator to approve dropping the partition whose backup was checked."""
 
+    reads_as = "Drop the partition {partition}, for incident {incident_id}"
+
     partition: Annotated[PartitionName, Origin(Inventory)]
     incident_id: Annotated[IncidentId, Bound(TriageRequest, "incident_id")]
 

@@ -115,7 +115,7 @@ class Builder:
             case e.Frozen():
                 self._main("decision", f"Frozen by {event.budget}", event.reason, "waiting")
             case e.Resumed():
-                node = self._main("decision", f"Resumed by {_signed(event)}", "", "allowed")
+                node = self._main("decision", f"Resumed by {_signed(event)}", event.note, "allowed")
                 self._link(node, "approved_by", self._named("person", event.by))
             case e.Acted():
                 did = "Stopped by" if event.did == "stop" else "Sensitive values were shown to"

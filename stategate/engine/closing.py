@@ -54,7 +54,7 @@ def _append(
     now: datetime,
 ) -> None:
     if (rules := agents.get(row.agent)) is None:
-        raise InputError(f"this project has no agent {row.agent!r}, which says whose run that is")
+        raise InputError(f"that is a run of {row.agent!r}: go to the project that lists that agent")
     view = replayed(journal.chain(connection, row.id, row.head))
     if problem := may_not_act(rules, view.run, who):
         raise InputError(problem)

@@ -297,6 +297,7 @@ class Resumed(Record):
     kind: Literal["resumed"] = "resumed"
     by: str
     limits: Budget
+    note: str = ""
     signature: str | None = None
     verified: bool = False
 

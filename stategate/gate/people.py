@@ -99,7 +99,8 @@ def hear(rules: Rules, run: Run, signal: s.Signal, sender: Person) -> list[e.Eve
         stopped = e.Acted.model_validate({**proof, "did": "stop", "note": signal.note})
         return [stopped, end(run, "rejected", reason, "stop")]
     if isinstance(signal, s.Resume):
-        return [e.Resumed.model_validate({**proof, "limits": _raised(run, signal)})]
+        raised = {"limits": _raised(run, signal), "note": signal.note}
+        return [e.Resumed.model_validate(proof | raised)]
     if isinstance(signal, s.Reconcile):
         if not any(each.key == signal.effect and each.status == "unknown" for each in run.effects):
             raise InputError(f"no effect {signal.effect!r} has an unknown outcome")

@@ -81,6 +81,7 @@ class Resume(Signed):
     tokens: Count = 0
     cost: Sum = Decimal(0)
     value: Sum = Decimal(0)
+    note: Note = ""
     freeze: str | None = Field(default=None, max_length=64)
 
 

@@ -17,6 +17,8 @@ from stategate.storage import Database
 
 __all__ = ["Access", "Desk", "local_inbox", "serve_inbox"]
 
+INBOX_PORT = 8234
+
 
 @asynccontextmanager
 async def serve_inbox(

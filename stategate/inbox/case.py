@@ -107,7 +107,8 @@ class Case:
         if did == "resume":
             amounts = {form.get(name, "").strip() for name in Budget.model_fields}
             return any(
-                (x.by, x.did, x.subject) == same[:3] and x.added in amounts for x in self.answers
+                (x.by, x.did, x.subject, x.note) == same and x.added in amounts
+                for x in self.answers
             )
         return did != "reveal" and same in taken and not typed_edits(form)
 

@@ -86,7 +86,7 @@ async def send(run: RunHandle, by: str, form: Form) -> None:
             await run.reveal(by=by)
         case "resume":
             more = {name: _number(form, name, kind) for name, kind in _BUDGETS.items()}
-            await run.resume(by=by, freeze=subject, **more)
+            await run.resume(by=by, note=note, freeze=subject, **more)
         case "arrived" | "not_arrived" as outcome:
             is_delivered = outcome == "arrived"
             typed = {k[7:]: v for k, v in form.items() if k.startswith("result.") and is_delivered}

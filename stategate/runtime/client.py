@@ -133,11 +133,12 @@ class RunHandle:
         tokens: int = 0,
         cost: Decimal | None = None,
         value: Decimal | None = None,
+        note: str = "",
         freeze: str | None = None,
     ) -> Status:
         """Add to the limits. With `freeze`, only the freeze of that id is thawed."""
         more = {"hops": hops, "tokens": tokens, "cost": cost, "value": value}
-        return await self._send("resume", by=by, freeze=freeze, **more)
+        return await self._send("resume", by=by, note=note, freeze=freeze, **more)
 
     async def stop(self, *, by: str, note: str = "", freeze: str | None = None) -> Status:
         """End a frozen run, and drop what it has staged."""

@@ -82,8 +82,9 @@ async def test_a_frozen_run_resumes_but_not_from_an_earlier_freezes_page(office,
     )
     assert (await run.status()).limits.hops == 2
 
-    await answer(dana, run, "resume", hops="9")
+    await answer(dana, run, "resume", hops="9", note="It was nearly done")
     assert (await run.until_waiting()).pending
+    assert "It was nearly done" in (await dana.get("/history")).text
 
 
 @pytest.mark.parametrize(("do", "status"), [("arrived", "delivered"), ("not_arrived", "failed")])

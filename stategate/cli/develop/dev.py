@@ -23,9 +23,10 @@ from stategate.cli.project import load_agents
 from stategate.engine.deployment import Deployment
 from stategate.errors import SetupError
 from stategate.gate.signals import person
-from stategate.inbox import local_inbox
+from stategate.inbox import INBOX_PORT, local_inbox
 from stategate.jsondata import Json
 from stategate.local import TemporalServer
+from stategate.local.process import free_port
 from stategate.runtime.connection import connect_locally
 from stategate.runtime.logs import configure_logging
 from stategate.serving import project_worker
@@ -148,7 +149,7 @@ async def _start_inbox(
         client,
         web_ui=server.ui_url,
         user=user,
-        port=0,
+        port=free_port(INBOX_PORT),  # so that links in the Web UI outlive a restart
         approvers=deployment.approvers,
         keys=KEYS if KEYS.is_dir() else None,
     )

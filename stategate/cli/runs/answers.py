@@ -67,6 +67,7 @@ def revise(**given: Any) -> None:
 
 
 @_answering
+@_note
 @click.option("--hops", type=click.IntRange(0), default=0, help="Hops to add.")
 @click.option("--tokens", type=click.IntRange(0), default=0, help="Tokens to add.")
 @click.option("--cost", type=_sum, metavar="SUM", help="Model cost to add, in US dollars.")

@@ -10,7 +10,7 @@ import click
 from stategate.agent.approvers import Approvers
 from stategate.cli.console import json_option, print_json, say
 from stategate.cli.project import load_agents
-from stategate.inbox import Access, Desk, serve_inbox
+from stategate.inbox import INBOX_PORT, Access, Desk, serve_inbox
 from stategate.inbox.access import LOOPBACK_NAMES
 from stategate.runtime.connection import connect
 from stategate.runtime.logs import configure_logging
@@ -19,7 +19,7 @@ from stategate.storage import Database
 
 @click.command()
 @click.option("--host", default="127.0.0.1", show_default=True, help="The address to listen on.")
-@click.option("--port", type=click.IntRange(0, 65535), default=8234, show_default=True)
+@click.option("--port", type=click.IntRange(0, 65535), default=INBOX_PORT, show_default=True)
 @click.option("--url", help="The address in people's browsers, as https://inbox.example.com.")
 @click.option("--web-ui", metavar="URL", help="The Temporal Web UI, to link each run to.")
 @click.option(

@@ -16,11 +16,15 @@ def run(world, id):
     return "run", "post", "-w", world.queue, "--input", json.dumps({"id": id})
 
 
-async def test_an_incomplete_run_is_listed_until_the_suggested_command_closes_it(world):
+async def test_an_incomplete_run_is_listed_until_the_suggested_command_closes_it(
+    world, monkeypatch
+):
     async with world.worker([post], packing()):
         shown = (await stategate(*run(world, "incomplete"), code=1)).stdout
     assert "ship: failed (too late)" in shown
     assert [each["waits_for"] for each in (await reported("pending"))["runs"]] == ["close"]
+    assert "go to the project" in (await stategate(*test_runs.suggested(shown), code=1)).stderr
+    monkeypatch.setattr("worker.agents", [post])
     assert await reported(*test_runs.suggested(shown)) == {
         "workflow_id": world.queue,
         "closed": True,

@@ -19,5 +19,4 @@ advisor = Agent(
     # Only facts are shown to the model: past answers hold the names from the file.
     memory=Remember(kinds=[Kind.ENTITY], inputs=["goal", "risk"]),
     budget=Budget(cost=Decimal("1.00")),
-    max_output_tokens=2048,
 )

@@ -18,7 +18,6 @@ payment = Agent(
     ),
     strikes=1,
     budget=Budget(cost=Decimal("1.00"), value=Decimal("20000.00")),
-    max_output_tokens=2048,
 )
 
 instant_payment = replace(

@@ -15,5 +15,4 @@ refund = Agent(
         "Then refund the amount in the ticket's body, or decline."
     ),
     budget=Budget(cost=Decimal("1.00"), value=Decimal("10000.00")),
-    max_output_tokens=2048,
 )

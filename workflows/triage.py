@@ -16,5 +16,4 @@ triage = Agent(
         "drop it. If that is not safe, hand over."
     ),
     budget=Budget(hops=16, cost=Decimal("1.00")),  # the strikes run out before the hops do
-    max_output_tokens=2048,
 )

@@ -12,7 +12,9 @@ from sqlalchemy import Connection, MetaData
 from stategate.errors import DefinitionError
 from stategate.gate.budgets import Budget
 from stategate.graph.machine import Graph
+from stategate.graph.rules import Rules
 from stategate.graph.sources import place_of
+from stategate.graph.states import Chat
 from stategate.graph.tools import Fact, Tool, is_tool
 from stategate.ledger import Ceiling, Invariant, is_handle
 from stategate.models import Model
@@ -20,6 +22,7 @@ from stategate.storage.borrowers import TimeLimit
 
 F = TypeVar("F", bound=Callable[..., Any])
 TIMEOUT = timedelta(seconds=30)
+CONVERSATION_TOKENS = 20_000_000
 WHAT_BODIES_TAKE = "Db, Session, Connection, RunInfo or a Fact"
 
 
@@ -189,11 +192,19 @@ class Agent:
     deadline: timedelta | None = None
     model: Model | str | None = None  # or an endpoint's name; by default, the default endpoint
     models: Mapping[str, Model | str] = field(default_factory=dict)  # exceptions, by state
-    max_output_tokens: int = 1024
+    max_output_tokens: int = 8192
     ceiling: Ceiling | None = None  # on the model's cost, shared by all runs that name it
     express: bool = False  # run many steps in one local activity
     context: Settings | None = None
     memory: Settings | None = None
+
+
+def budget_of(agent: Agent, rules: Rules) -> Budget:
+    """Each turn reads all that came before it, so a conversation has more tokens by default."""
+    is_chat = any(isinstance(node.state, Chat) for node in rules.nodes.values())
+    if is_chat and "tokens" not in agent.budget.model_fields_set:
+        return agent.budget.model_copy(update={"tokens": CONVERSATION_TOKENS})
+    return agent.budget
 
 
 def body_for(bodies: Mapping[type[Tool], Body], tool: type[Tool]) -> Body | None:

@@ -43,7 +43,7 @@ class ContextExtension(Extension):
         return await shaping.shape(step, context, need) if context else need
 
     async def on_overflow(self, step: Step, prompt: Prompt) -> Done | None:
-        return await shaping.after_overflow(step, prompt) if context_of(step.agent) else None
+        return await shaping.after_overflow(step, prompt)
 
     def after_call(self, step: Step, call: Tool) -> list[e.Event]:
         return [e.Jotted(text=call.text)] if isinstance(call, WriteScratchpad) else []

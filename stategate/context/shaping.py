@@ -89,9 +89,8 @@ async def _summarised(step: Step, cut: e.Compacted, window: int) -> Done:
     """A step of its own, so that a retry of the turn that follows does not pay for it again."""
     size = compaction.summary_bytes(window)
     earlier = Said("user", fitted(cut.original, window * 3 * 3 // 4))
-    prompt = Prompt(
-        (Said("system", SUMMARISE), earlier), (), False, size // 4, step.run.started.seed
-    )
+    cap = max(size // 4, step.agent.max_output_tokens)  # reasoning counts too
+    prompt = Prompt((Said("system", SUMMARISE), earlier), (), False, cap, step.run.started.seed)
     try:
         asked = await call_model(step, prompt)
     except ModelError as error:

@@ -110,6 +110,7 @@ class Proposed(Record):
     input_tokens: int = 0
     output_tokens: int = 0
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
     estimated: bool = False
     cost: Decimal = Decimal(0)
     seconds: float = 0

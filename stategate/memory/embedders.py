@@ -12,6 +12,9 @@ from typing import Any, Protocol
 from stategate import daemons
 from stategate.chunking import chunked
 from stategate.errors import SetupError, import_extra
+from stategate.models.providers.endpoint import OPENAI, Endpoint
+from stategate.models.settings import openai_headers
+from stategate.text import clip
 
 _HUB_MODEL = "Xenova/all-MiniLM-L6-v2"
 _FILES = ("onnx/model.onnx", "tokenizer.json")
@@ -77,35 +80,42 @@ class EndpointEmbedder:
     """A model behind an OpenAI-compatible `/embeddings`; by default at OPENAI_BASE_URL."""
 
     def __init__(self, model: str, base_url: str | None = None, api_key: str | None = None) -> None:
-        import openai
+        import httpx2
 
         self.name = f"endpoint:{model}"
-        self._model = model
-        base_url = base_url or os.environ.get("OPENAI_BASE_URL")
-        api_key = api_key or os.environ.get("OPENAI_API_KEY")
+        headers, default = {}, os.environ.get("OPENAI_BASE_URL")
+        if not base_url or base_url == (default or OPENAI):  # Its secrets go to no other.
+            base_url, headers = default, openai_headers()
+            api_key = api_key or os.environ.get("OPENAI_API_KEY")
         if not (base_url or api_key):
             raise SetupError("embeddings from an endpoint need OPENAI_BASE_URL or OPENAI_API_KEY.")
-        self._client = openai.OpenAI(
-            base_url=base_url, api_key=api_key or "unused", timeout=60, max_retries=0
+        url, key = (base_url or OPENAI).strip(), (api_key or "").strip()
+        self._endpoint = Endpoint(model, url, key, headers)
+        self._client = httpx2.Client(
+            headers=self._endpoint.bearer_headers, timeout=60, trust_env=not self._endpoint.is_local
         )
 
     def embed(self, texts: Sequence[str]) -> list[list[float]]:
         return [vector for chunk in chunked(texts, 64) for vector in self._request(chunk)]
 
     def _request(self, texts: Sequence[str]) -> list[list[float]]:
-        import openai
+        import httpx2
 
+        endpoint, given = self._endpoint, [text[:6000] for text in texts]
+        body = {"model": endpoint.model, "input": given, "encoding_format": "float"}
         try:
-            reply = self._client.embeddings.create(
-                model=self._model, input=[text[:6000] for text in texts], encoding_format="float"
-            )
-            by_index = {row.index: row.embedding for row in reply.data}
+            reply = self._client.post(endpoint.url_of("/embeddings"), json=body)
+            cause = f"HTTP {reply.status_code}, {reply.text[:2000]!r}"
+            by_index = {row.get("index", 0): row["embedding"] for row in reply.json()["data"]}
             return [[float(x) for x in by_index[index]] for index in range(len(texts))]
-        except (openai.OpenAIError, AttributeError, KeyError, TypeError, ValueError) as error:
-            raise SetupError(
-                f"{self._client.base_url} gave no embeddings for {self._model!r}: {error!r}. "
-                "Check OPENAI_BASE_URL, OPENAI_API_KEY and STATEGATE_EMBEDDINGS."
-            ) from error
+        except httpx2.RequestError as error:
+            cause = repr(error)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            pass
+        raise SetupError(
+            f"{endpoint.who} gave no embeddings: {clip(endpoint.without_secrets(cause), 300)}. "
+            "Check OPENAI_BASE_URL, OPENAI_API_KEY and STATEGATE_EMBEDDINGS."
+        )
 
 
 class NoEmbeddings(Exception):

@@ -1,4 +1,4 @@
-"""Talking to language models. The openai SDK and the price list are imported on first use."""
+"""Talking to language models. The HTTP client and the price list are imported on first use."""
 
 from stategate.models.errors import ModelError
 from stategate.models.model import Model

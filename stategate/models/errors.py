@@ -12,10 +12,17 @@ from stategate.text import clip
 
 _LONGEST_WAIT = 3600.0
 _OVERFLOW = re.compile(
-    r"context_length_exceeded|exceed_context_size|maximum context length|prompt is too long"
-    r"|exceeds? the (available )?context|input token count.{0,40}exceeds|maximum model length",
+    r"(context|prompt|input|request)[ _](is )?too[ _](long|large)|too many (input |prompt )?tokens"
+    r"|(exceed|maximum|longer than|larger than|over|beyond|greater than)[^.]{0,60}"
+    r"(context[ _](length|window|size|limit)|(prompt|model|input|sequence) length|token limit)"
+    r"|(context[ _](length|window|size|limit)|(input|prompt) (token|length))[^.]{0,60}"
+    r"(exceed|overflow|too (long|large))|exceeds? the (available )?context"
+    r"|reduce the (length|prompt)|range of input length|tokens_limit_reached",
     re.IGNORECASE,
 )
+_OUTPUT_CAP = re.compile(r"max_?(completion_|output_?|new_)?tokens|in the completion", re.I)
+_BAD_CALL = re.compile(r"tool_use_failed|output_parse_failed|json_validate_failed")
+_RETRY_DELAY = re.compile(r'"retryDelay":\s*"([0-9]+(?:\.[0-9]+)?)s"')
 # These come as 429, like a rate limit, but waiting does not help.
 _OUT_OF_CREDIT = re.compile(r"insufficient_quota|billing_hard_limit|credit_balance|spend_limit")
 _FIXES = {
@@ -31,6 +38,7 @@ class ModelError(StategateError):
 
     `permanent`: it fails until an operator acts. `retry_after`: the seconds that the server asked
     for. `overflow`: the prompt is too long. `maybe_billed`: the model may have done the work.
+    `complaint`: what the server said of a request that it found invalid.
     """
 
     def __init__(
@@ -41,16 +49,30 @@ class ModelError(StategateError):
         retry_after: float | None = None,
         overflow: bool = False,
         maybe_billed: bool = False,
+        complaint: str = "",
     ) -> None:
         super().__init__(message)
         self.permanent = permanent
         self.retry_after = retry_after
         self.overflow = overflow
         self.maybe_billed = maybe_billed
+        self.complaint = complaint
+
+    @property
+    def blames_output_cap(self) -> bool:
+        return bool(_OUTPUT_CAP.search(self.complaint))
+
+
+class BadCall(ModelError):
+    """The provider reports the model's own slip as an error."""
 
 
 def http_failure(who: str, status: int, body: str, headers: Mapping[str, str]) -> ModelError:
-    """Classify an error reply. `body` must have had the key removed."""
+    """Classify an error reply. `body` must have had its secrets removed."""
+    body = body[:20_000]
+    if _BAD_CALL.search(body):
+        return BadCall(f"{who} wrote a call that its provider could not read.", maybe_billed=True)
+    delay = _RETRY_DELAY.search(body)
     overflow = status == 413 or (status != 429 and bool(_OVERFLOW.search(body)))
     broke = bool(_OUT_OF_CREDIT.search(body))
     passing = status in (408, 409, 425, 429) or (status >= 500 and status != 501)
@@ -62,16 +84,19 @@ def http_failure(who: str, status: int, body: str, headers: Mapping[str, str]) -
     return ModelError(
         f"{who} answered HTTP {status}: {_explanation(body)!r}. {fix}".rstrip(),
         permanent=overflow or broke or not passing,
-        retry_after=retry_after(headers),
+        retry_after=retry_after(headers) or retry_after({"retry-after": delay[1] if delay else ""}),
         overflow=overflow,
         maybe_billed=status in (504, 524),  # A gateway gave up; the model may have gone on.
+        complaint=body if status in (400, 413, 422) else "",
     )
 
 
 def _explanation(body: str) -> str:
     try:
-        error = json.loads(body)["error"]
+        found = json.loads(body)
+        error = (found[0] if isinstance(found, list) else found)["error"]
         body = f"{error['message']} ({error['code']})" if error.get("code") else error["message"]
+        body += f": {error['metadata']['raw']}"  # what a router's upstream said
     except (ValueError, LookupError, TypeError, AttributeError, RecursionError):
         pass
     return " ".join(clip(str(body), 400).split())

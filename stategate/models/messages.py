@@ -1,5 +1,6 @@
 """What is said to a model and what it says back, whichever API carries it."""
 
+import base64
 import json
 from dataclasses import dataclass, field
 from decimal import Decimal
@@ -32,9 +33,30 @@ class Call:
 
 
 @dataclass(frozen=True)
+class Media:
+    """An image or a PDF. `tokens` is the most that a model is likely to count for it."""
+
+    type: str
+    data: bytes = field(repr=False)
+    tokens: int
+
+    @property
+    def is_image(self) -> bool:
+        return self.type.startswith("image/")
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.type};base64,{base64.b64encode(self.data).decode()}"
+
+
+@dataclass(frozen=True)
 class Said:
+    """Only the user's messages have `media`, and only the assistant's an `extra`."""
+
     role: Literal["system", "user", "assistant"]
     text: str
+    media: tuple[Media, ...] = ()
+    extra: dict[str, Any] = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -68,11 +90,12 @@ class Prompt:
 
 @dataclass(frozen=True)
 class Usage:
-    """`cached_tokens` is the part of `input_tokens` that the provider had cached."""
+    """Of the `input_tokens`, some were read from the provider's cache and some written to it."""
 
     input_tokens: int
     output_tokens: int
     cached_tokens: int = 0
+    cache_write_tokens: int = 0
     estimated: bool = False
 
     @property
@@ -108,4 +131,10 @@ def prompt_texts(prompt: Prompt) -> list[str]:
 
 
 def prompt_tokens(prompt: Prompt) -> int:
-    return sum(estimate_tokens(text) + _FRAME_TOKENS for text in prompt_texts(prompt))
+    texts = sum(estimate_tokens(text) + _FRAME_TOKENS for text in prompt_texts(prompt))
+    return texts + media_tokens(prompt)
+
+
+def media_tokens(prompt: Prompt) -> int:
+    said = (message for message in prompt.messages if isinstance(message, Said))
+    return sum(each.tokens for message in said for each in message.media)

@@ -1,23 +1,37 @@
 """A model at an endpoint: what a request may cost, and the request itself."""
 
+import asyncio
+import hashlib
 import json
+from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from decimal import Decimal
 from string import ascii_lowercase
 from typing import Any, Literal
 
 from stategate.errors import SetupError
-from stategate.models.errors import http_failure
-from stategate.models.messages import Called, Prompt, Reply, Usage, estimate_tokens, prompt_texts
+from stategate.models.errors import BadCall, ModelError
+from stategate.models.messages import (
+    Called,
+    Message,
+    Prompt,
+    Reply,
+    Returned,
+    Usage,
+    estimate_tokens,
+    media_tokens,
+    prompt_texts,
+)
 from stategate.models.prices import FREE, ListedPrice, Price, listed_price
-from stategate.models.providers.openai import chat, responses, schema, wire
-from stategate.models.providers.openai.endpoint import OPENAI, Endpoint
+from stategate.models.providers import OnWords, Provider, wire
+from stategate.models.providers.endpoint import OPENAI, Endpoint
+from stategate.models.providers.openai.provider import APIS, OpenAIProvider
 from stategate.models.settings import read_settings
+from stategate.text import storable
 
 Api = Literal["responses", "chat", "schema"]
 
-_APIS = {"responses": responses, "chat": chat, "schema": schema}
-_MAX_BODY = 8 * 1024 * 1024
-_MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
+LEAST_CAP = 1024  # to which a reply's cap gives way, where a budget or a server has no more room
 # Prose becomes "a" and any other byte "#". Counting these is far quicker than a pattern.
 _SHAPES = bytes(ord("a" if chr(n) in " " + ascii_lowercase else "#") for n in range(256))
 # The most that chat templates add: around each message, to any prompt, and to explain tools.
@@ -38,15 +52,20 @@ class Model:
         api: Api | None = None,
         price: Price | None = None,
         per_second: float | None = None,
-        timeout: float = 120,
+        timeout: float = 300,
+        *,
+        effort: str | None = None,
+        headers: Mapping[str, str] | None = None,
+        body: Mapping[str, Any] | None = None,
     ) -> None:
         if not name.strip():
             raise SetupError("a model needs a name")
-        if api is not None and api not in _APIS:
+        if api is not None and api not in APIS:
             raise SetupError(f"a model's api is responses, chat or schema, not {api!r}")
         if not (timeout > 0 and (per_second is None or per_second > 0)):
             raise SetupError("a model's timeout and per_second must be above 0")
-        self._endpoint = Endpoint((base_url or OPENAI).strip(), (api_key or "").strip())
+        url, key = (base_url or "").strip() or OPENAI, (api_key or "").strip()
+        self._endpoint = Endpoint(name, url, key, dict(headers or {}), dict(body or {}), effort)
         is_ours = name == "scripted" or name.lower().startswith("smollm2")
         self.name = name
         self.base_url = self._endpoint.address
@@ -54,6 +73,7 @@ class Model:
         self.price = price or (FREE if is_ours else None)
         self.per_second = per_second
         self.timeout = timeout
+        self._provider: Provider = OpenAIProvider(self._endpoint, self.api)
 
     @staticmethod
     def from_env(endpoint: str | None = None) -> "Model":
@@ -62,6 +82,10 @@ class Model:
 
     def __repr__(self) -> str:
         return f"Model({self.name!r}, base_url={self.base_url!r}, api={self.api!r})"
+
+    @property
+    def who(self) -> str:
+        return self._endpoint.who
 
     @property
     def priced(self) -> bool:
@@ -75,57 +99,84 @@ class Model:
     def worst_case(self, prompt: Prompt) -> tuple[int, Decimal]:
         """The most tokens that this request should take, in and out, and their cost."""
         usage = Usage(_most_tokens(prompt), prompt.max_tokens)
-        return usage.tokens, self.cost(usage)
+        written = replace(usage, cache_write_tokens=usage.input_tokens)
+        return usage.tokens, max(self.cost(usage), self.cost(written))
 
-    async def complete(self, prompt: Prompt) -> Reply:
-        """Make one request, with no retry. Raises `ModelError` if it gets no reply."""
-        api = _APIS[self.api]
-        body = api.request(self.name, prompt)
-        return self._read(
-            prompt, await self._endpoint.post(self._who, api.PATH, body, self.timeout)
-        )
+    async def complete(self, prompt: Prompt, on_words: OnWords | None = None) -> Reply:
+        """Get one reply, or raise `ModelError`. With `on_words`, it is streamed."""
+        prompt = replace(prompt, messages=tuple(_with_wire_ids(self.name, prompt.messages)))
 
-    @property
-    def _who(self) -> str:
-        return f"the model {self.name!r} at {self.base_url}"
+        def tell(text: str) -> None:
+            if on_words and (words := wire.spoken_so_far(text)):
+                on_words(storable(self._endpoint.without_key(words)))
+
+        try:
+            async with asyncio.timeout(self.timeout):
+                draft = await self._ask(prompt, tell if on_words else None)
+        except TimeoutError:
+            late = f"{self.who} gave no reply within {self.timeout:g} s."
+            raise ModelError(late, maybe_billed=True) from None
+        return self._reply(prompt, draft)
+
+    async def _ask(self, prompt: Prompt, on_words: OnWords | None) -> wire.Draft:
+        while True:
+            try:
+                return await self._provider.ask(prompt, on_words)
+            except BadCall:
+                return wire.Draft(fault=wire.BAD_CALL)
+            except ModelError as error:
+                if not (error.blames_output_cap and prompt.max_tokens > LEAST_CAP):
+                    raise
+            prompt = with_less_room(prompt)
 
     def _tariff(self) -> Price | ListedPrice | None:
         return self.price or listed_price(self.name, self.base_url)
 
-    def _read(self, prompt: Prompt, text: str) -> Reply:
-        reported, draft = None, wire.Draft(fault=wire.TOO_LARGE)
-        if len(text) <= _MAX_BODY:
-            try:
-                body = wire.parse(text)
-                reported = body.get("usage")
-                self._raise_if_error(body)
-                draft = _APIS[self.api].read(self.name, prompt, body)
-            except _MALFORMED:
-                draft = wire.Draft(fault=wire.UNINTELLIGIBLE)
-        draft = wire.bounded(draft)
-        usage = wire.read_usage(reported, prompt, draft)
-        return Reply(draft.text, draft.calls, draft.fault, usage, self.cost(usage), draft.extra)
+    def _reply(self, prompt: Prompt, draft: wire.Draft) -> Reply:
+        text = self._endpoint.without_key(wire.spoken(draft.text))
+        draft = wire.bounded(replace(draft, text=text))
+        calls = tuple(
+            replace(call, extra=call.extra | {"model": self.name, "id": call.id})
+            if call.id
+            else call
+            for call in draft.calls
+        )
+        usage = wire.read_usage(prompt, draft)
+        cost = draft.billed if draft.billed and self.price is None else self.cost(usage)
+        return Reply(draft.text, calls, draft.fault, usage, cost, draft.extra)
 
-    def _raise_if_error(self, body: dict[str, Any]) -> None:
-        """Gateways, and Responses itself, report some failures under HTTP 200."""
-        if error := body.get("error"):
-            code = error.get("code") if isinstance(error, dict) else None
-            status = code if isinstance(code, int) and 400 <= code < 600 else 500
-            failure = http_failure(self._who, status, json.dumps({"error": error}), {})
-            failure.maybe_billed = True
-            raise failure
+
+def with_less_room(prompt: Prompt) -> Prompt:
+    return replace(prompt, max_tokens=max(LEAST_CAP, prompt.max_tokens // 2))
+
+
+def _with_wire_ids(model: str, messages: tuple[Message, ...]) -> Iterator[Message]:
+    """A call goes back under its server's id, or else under one of a form that all take."""
+    ids: dict[str, str] = {}
+    for message in messages:
+        if isinstance(message, Called):
+            ids = {}
+            for call in message.calls:
+                own = call.extra.get("id") if call.extra.get("model") == model else None
+                made = hashlib.sha256(call.id.encode()).hexdigest()[:9]
+                ids[call.id] = own if own and own not in ids.values() else made
+            message = replace(message, calls=tuple(replace(c, id=ids[c.id]) for c in message.calls))
+        elif isinstance(message, Returned):
+            message = replace(message, call_id=ids.get(message.call_id, message.call_id))
+        yield message
 
 
 def _most_tokens(prompt: Prompt) -> int:
     """No tokenizer makes more than a token a byte, and none nearly as many of small letters."""
-    total = _TEMPLATE_TOKENS + (_TOOL_TEMPLATE_TOKENS if prompt.tools else 0)
+    total = _TEMPLATE_TOKENS + (_TOOL_TEMPLATE_TOKENS if prompt.tools else 0) + media_tokens(prompt)
     for text in prompt_texts(prompt):
         shape = text.encode("utf-8", "replace").translate(_SHAPES)
         runs = shape.count(b"#a") + shape.startswith(b"a")  # Each starts with a whole token.
         dense = shape.count(b"#") + runs
         total += _FRAME_TOKENS + dense + (len(shape) - dense) * 3 // 5
     for message in prompt.messages:
-        if isinstance(message, Called):  # Reasoning that is sent back is billed as input.
-            extras = (message.extra, *(call.extra for call in message.calls))
-            total += sum(estimate_tokens(json.dumps(extra)) for extra in extras if extra)
+        if not isinstance(message, Returned):  # Reasoning that is sent back is billed as input.
+            parts = (message, *(message.calls if isinstance(message, Called) else ()))
+            kept = (part.extra.get("fields") for part in parts)
+            total += sum(estimate_tokens(json.dumps(fields)) for fields in kept if fields)
     return total

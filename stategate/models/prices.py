@@ -17,24 +17,27 @@ _SNAPSHOT = re.compile(r"[-@](20[0-9]{2}-?[0-9]{2}-?[0-9]{2}|latest)$")
 
 @dataclass(frozen=True)
 class Price:
-    """Per million tokens. Cached input costs as much as other input unless `cached` is given."""
+    """Per million tokens. By default a read of the cache costs as input, a write a quarter more."""
 
     input: Decimal
     output: Decimal
     cached: Decimal | None = None
+    cache_write: Decimal | None = None
 
     def __post_init__(self) -> None:
-        object.__setattr__(self, "input", _amount(self.input))
-        object.__setattr__(self, "output", _amount(self.output))
-        if self.cached is not None:
-            object.__setattr__(self, "cached", cached := _amount(self.cached))
-            if cached > self.input:
-                raise SetupError("the cached price, which comes third, is above the input price")
+        for name, value in vars(self).items():
+            is_left_out = value is None and name.startswith("cache")
+            object.__setattr__(self, name, None if is_left_out else _amount(value))
+        if self.cached is not None and self.cached > self.input:
+            raise SetupError("the cached price, which comes third, is above the input price")
 
     def cost(self, usage: Usage) -> Decimal:
-        cached = 0 if self.cached is None else usage.cached_tokens
-        total = (usage.input_tokens - cached) * self.input + usage.output_tokens * self.output
-        return (total + cached * (self.cached or 0)) / 1_000_000
+        read = self.input if self.cached is None else self.cached
+        write = self.input * Decimal("1.25") if self.cache_write is None else self.cache_write
+        total = usage.input_tokens * self.input + usage.output_tokens * self.output
+        for tokens, price in ((usage.cached_tokens, read), (usage.cache_write_tokens, write)):
+            total += tokens * (price - self.input) if tokens else 0
+        return total / 1_000_000
 
 
 def _amount(value: object) -> Decimal:
@@ -64,6 +67,7 @@ class ListedPrice:
             input_tokens=usage.input_tokens,
             output_tokens=usage.output_tokens,
             cache_read_tokens=usage.cached_tokens,
+            cache_write_tokens=usage.cache_write_tokens,
         )
         return self.model.calc_price(counts, self.provider).total_price
 

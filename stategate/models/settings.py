@@ -1,7 +1,9 @@
 """A model's settings, from the environment."""
 
+import json
 import os
 import re
+from contextlib import suppress
 from decimal import Decimal
 from typing import Any
 
@@ -15,7 +17,18 @@ _DEFAULT = {
     "API": "STATEGATE_MODEL_API",
     "PRICE": "STATEGATE_MODEL_PRICE",
     "PER_SECOND": "STATEGATE_MODEL_PER_SECOND",
+    "EFFORT": "STATEGATE_MODEL_EFFORT",
+    "HEADERS": "STATEGATE_MODEL_HEADERS",
+    "BODY": "STATEGATE_MODEL_BODY",
 }
+_OPENAI_HEADERS = {"OpenAI-Organization": "OPENAI_ORG_ID", "OpenAI-Project": "OPENAI_PROJECT_ID"}
+_VENDORS = ("anthropic", "google", "google-cloud", "bedrock", "azure")
+
+
+def vendor_of(name: str) -> str | None:
+    """Of a name that asks for a native provider. Ollama's names have a colon too."""
+    vendor, colon, _ = name.partition(":")
+    return vendor if colon and vendor in _VENDORS else None
 
 
 def variables(endpoint: str | None) -> dict[str, str]:
@@ -33,7 +46,12 @@ def read_settings(endpoint: str | None) -> dict[str, Any]:
     names = variables(endpoint)
     given = {key: os.environ.get(name, "").strip() for key, name in names.items()}
     missing = [] if given["MODEL"] else [f"{names['MODEL']} (the model's name)"]
-    if not given["BASE_URL"] and not given["API_KEY"]:
+    is_native, headers = bool(vendor_of(given["MODEL"])), {}
+    if endpoint is None and is_native:  # What is meant for OpenAI goes nowhere else.
+        given |= {"BASE_URL": "", "API_KEY": ""}
+    elif endpoint is None:
+        headers = openai_headers()
+    if not (is_native or given["BASE_URL"] or given["API_KEY"]):
         missing.append(f"{names['API_KEY']} (for OpenAI) or {names['BASE_URL']} (for any other)")
     if missing:
         what = "no model is set" if endpoint is None else f"the endpoint {endpoint!r} is not set"
@@ -48,16 +66,40 @@ def read_settings(endpoint: str | None) -> dict[str, Any]:
         "api": api or None,
         "price": _price(names["PRICE"], given["PRICE"]) if given["PRICE"] else None,
         "per_second": _rate(names["PER_SECOND"], given["PER_SECOND"]),
+        "effort": given["EFFORT"].lower() or None,
+        "headers": headers | _headers(names["HEADERS"]),
+        "body": _body(names["BODY"], given["BODY"] or "{}"),
     }
+
+
+def openai_headers() -> dict[str, str]:
+    """From the variables that OpenAI's own tools read."""
+    ids = {name: os.environ.get(each, "").strip() for name, each in _OPENAI_HEADERS.items()}
+    return {name: value for name, value in ids.items() if value} | _headers("OPENAI_CUSTOM_HEADERS")
+
+
+def _headers(variable: str) -> dict[str, str]:
+    lines = filter(str.strip, os.environ.get(variable, "").splitlines())
+    found = [re.fullmatch(r"([\w.-]+)\s*:\s*([ -~]*)", x.strip(), re.ASCII) for x in lines]
+    if not all(found):
+        raise SetupError(f"{variable} has to hold one `Name: value` on each line, in ASCII.")
+    return {each[1]: each[2] for each in found if each}
+
+
+def _body(variable: str, text: str) -> dict[str, Any]:
+    with suppress(ValueError, RecursionError):
+        if isinstance(body := json.loads(text), dict):
+            return body
+    raise SetupError(f'{variable} has to be a JSON object, such as {{"temperature": 0}}.')
 
 
 def _price(variable: str, text: str) -> Price:
     if re.fullmatch(r"0(\.0+)?", text):
         return FREE
     parts = [part.strip() for part in text.split(",")]
-    if len(parts) not in (2, 3) or not all(map(_is_number, parts)):
+    if len(parts) not in (2, 3, 4) or not all(map(_is_number, parts)):
         raise SetupError(
-            f"{variable} is {text!r}. Set it to 0, or to input,output[,cached] "
+            f"{variable} is {text!r}. Set it to 0, or to input,output[,cached[,cache write]] "
             "per million tokens, such as 2.50,10.00."
         )
     try:

@@ -70,7 +70,7 @@ def passage_line(passage: Passage) -> str:
 def messages_of(items: Iterable[Item]) -> Iterator[Message]:
     for item in items:
         if isinstance(item, Note):
-            yield Said(item.role, item.text)
+            yield Said(item.role, item.text, extra=item.extra)
         elif item.exchanges:
             # The words of a turn that was cut short may speak of the call that was cut.
             is_whole = len(item.exchanges) == len(item.proposed.calls)

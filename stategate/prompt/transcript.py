@@ -28,6 +28,7 @@ class Note:
     role: Literal["user", "assistant"]
     text: str
     result: Result | None = None  # of a tool that code called
+    extra: Json = field(default_factory=dict)  # what the provider wants back with its own words
 
 
 @dataclass(frozen=True)
@@ -105,7 +106,8 @@ class Transcript:
             case e.Moved() if event.source != event.target:
                 return replace(self, entered=self.entered | {event.target}, has_news=True)
             case e.Replied() if before.turn:
-                return replace(self, items=(*self.items, Note("assistant", before.turn.text)))
+                said = Note("assistant", before.turn.text, extra=before.turn.extra)
+                return replace(self, items=(*self.items, said))
             case e.Heard():
                 return self._heard(event.text)
             case e.Allowed(by="recheck"):

@@ -15,10 +15,13 @@ from typing import Any, Self
 from stategate.errors import DefinitionError
 from stategate.models import Model, Price
 from stategate.models.errors import http_failure
-from stategate.models.messages import Call, Called, Message, Prompt, Reply, Returned, Said
+from stategate.models.messages import Call, Called, Message, Prompt, Returned, Said
 from stategate.models.model import Api
-from stategate.models.providers.openai import chat, schema
-from stategate.testing.scripted_wire import read_request, write_reply
+from stategate.models.providers import OnWords
+from stategate.models.providers.openai import schema
+from stategate.models.providers.openai.provider import OpenAIProvider
+from stategate.models.providers.wire import Draft
+from stategate.testing.scripted_wire import read_request, write_events, write_reply
 
 
 @dataclass(frozen=True)
@@ -143,7 +146,11 @@ def _play(script: Script, turn: Turn, api: Api) -> _Http:
         return _Http(400, _encoded({"error": {"message": message}}), {})
     if api == "schema":
         text, calls = schema.calls_as_text(calls) if calls else json.dumps({"say": text}), ()
-    return _Http(200, _encoded(write_reply(api, turn.body, text, calls)), {})
+    reply = write_reply(api, turn.body, text, calls)
+    if turn.body.get("stream"):
+        events = "".join(f"data: {each}\n\n" for each in write_events(reply))
+        return _Http(200, _encoded(events), {"content-type": "text/event-stream"})
+    return _Http(200, _encoded(reply), {})
 
 
 class InProcessModel(Model):
@@ -151,18 +158,19 @@ class InProcessModel(Model):
 
     def __init__(self, script: Script, *, price: Price | None = None, keep: int = 1000) -> None:
         super().__init__("scripted", "http://scripted.invalid", price=price)
+        self._chat, self._provider = OpenAIProvider(self._endpoint, "chat"), self
         self.script = _checked(script)
         self.requests: deque[Turn] = deque(maxlen=keep)
 
-    async def complete(self, prompt: Prompt) -> Reply:
+    async def ask(self, prompt: Prompt, on_words: OnWords | None) -> Draft:
         names = tuple(tool.name for tool in prompt.tools)
-        turn = Turn(names, prompt.messages, chat.request(self.name, prompt))
+        turn = Turn(names, prompt.messages, self._chat.request(prompt))
         self.requests.append(turn)
         answer = _play(self.script, turn, "chat")
-        text = answer.body.decode("utf-8", "replace")
         if answer.status >= 300:
+            text = answer.body.decode("utf-8", "replace")
             raise http_failure("the scripted model", answer.status, text, answer.headers)
-        return self._read(prompt, text)
+        return self._chat.read(prompt, answer.body)
 
 
 class ScriptedModel:

@@ -1,13 +1,15 @@
 """The server's side of the three APIs, for the scripted model."""
 
 import json
+import re
+from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
 from stategate.models.messages import Call, Called, Message, Returned, Said, estimate_tokens
 from stategate.models.model import Api
 from stategate.models.providers.openai import schema
-from stategate.models.providers.openai.wire import read_text
+from stategate.models.providers.wire import ASK_FOR_A_CALL, read_text
 
 
 def read_request(path: str, body: Any) -> tuple[Api, tuple[str, ...], tuple[Message, ...]]:
@@ -26,7 +28,7 @@ def read_request(path: str, body: Any) -> tuple[Api, tuple[str, ...], tuple[Mess
 def _text(content: Any) -> str:
     if isinstance(content, list):
         return "".join(part.get("text", "") for part in content)
-    return read_text(content)
+    return read_text(content).removesuffix(ASK_FOR_A_CALL)
 
 
 def _from_chat(message: Any) -> Message:
@@ -112,3 +114,28 @@ def _response(text: str, calls: tuple[Call, ...]) -> dict[str, Any]:
     ] or [{"type": "message", "role": "assistant", "content": content}]
     output = [item | {"id": f"item_{i}", "status": "completed"} for i, item in enumerate(items)]
     return {"object": "response", "created_at": 0, "status": "completed", "output": output}
+
+
+def write_events(reply: dict[str, Any]) -> Iterator[str]:
+    """The reply as a stream, a word at a time."""
+    if reply["object"] == "response":
+        parts = (part for item in reply["output"] for part in item.get("content", ()))
+        for word in _words(read_text(list(parts))):
+            yield json.dumps({"type": "response.output_text.delta", "delta": word})
+        yield json.dumps({"type": "response.completed", "response": reply})
+        return
+    (choice,) = reply["choices"]
+    head, message = reply | {"object": "chat.completion.chunk", "usage": None}, choice["message"]
+    deltas: list[dict[str, Any]] = [{"role": "assistant"}]
+    deltas += [{"content": word} for word in _words(message["content"] or "")]
+    calls = enumerate(message.get("tool_calls", ()))
+    deltas += [{"tool_calls": [{"index": index, **call}]} for index, call in calls]
+    for delta in deltas:
+        yield json.dumps(head | {"choices": [{"index": 0, "delta": delta}]})
+    last = {"index": 0, "delta": {}, "finish_reason": choice["finish_reason"]}
+    yield json.dumps(head | {"choices": [last], "usage": reply["usage"]})
+    yield "[DONE]"
+
+
+def _words(text: str) -> list[str]:
+    return re.findall(r"\S+\s*|\s+", text)

@@ -46,7 +46,7 @@ class Held(InProcessModel):
         super().__init__(correct)
         self.waiting, self.go = set(), asyncio.Event()
 
-    async def complete(self, prompt):
+    async def complete(self, prompt, on_words=None):
         if prompt.tools[0].name == "sign_off":
             self.waiting.add(prompt.seed)
             await self.go.wait()

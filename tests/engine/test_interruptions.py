@@ -70,7 +70,7 @@ def test_a_read_sees_the_staged_writes_on_rows_that_have_changed_since():
 
 def test_a_model_call_stops_at_the_deadline():
     class Silent(InProcessModel):
-        async def complete(self, prompt):
+        async def complete(self, prompt, on_words=None):
             await asyncio.Event().wait()
 
     run = Bench().run(library(deadline=timedelta(milliseconds=50)), {}, Silent(in_order()))

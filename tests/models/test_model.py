@@ -44,6 +44,9 @@ def test_the_api_follows_the_endpoint(env):
         ("OPENAI_API_KEY", " "),
         ("STATEGATE_MODEL_API", "grpc"),
         ("STATEGATE_MODEL_PER_SECOND", "0"),
+        ("STATEGATE_MODEL_HEADERS", '{"X-Team": "a"}'),
+        ("OPENAI_CUSTOM_HEADERS", "X-Team a"),
+        ("STATEGATE_MODEL_BODY", "[1]"),
         *(("STATEGATE_MODEL_PRICE", v) for v in ("3", "-1,2", "nan,1", "2,50,10,00", "1,2,3")),
     ],
 )
@@ -109,7 +112,7 @@ def test_the_worst_case_allows_a_token_a_byte_for_dense_text_and_less_for_prose(
     dense = Prompt((Said("user", "7a漢" * 1000),), (), False, 100)
     tokens, cost = model.worst_case(dense)
     assert tokens >= 5000 + 100
-    assert cost == tokens + 100
+    assert cost == (tokens - 100) * Decimal("1.25") + 200
     prose = Prompt((Said("user", "The parcel came late. " * 500),), (), False, 100)
     assert prompt_tokens(prose) < model.worst_case(prose)[0] < 2.5 * prompt_tokens(prose)
 
@@ -141,7 +144,8 @@ FAILURES = [
 async def test_a_failure_is_classified_and_not_retried(move, expected):
     with ScriptedModel(in_order(move)) as server, pytest.raises(ModelError) as caught:
         await server.model().complete(PROMPT)
-    assert {name: value for name, value in vars(caught.value).items() if value} == expected
+    found = vars(caught.value) | {"complaint": ""}
+    assert {name: value for name, value in found.items() if value} == expected
     assert len(server.requests) == 1
 
 
@@ -186,5 +190,5 @@ def test_one_model_serves_one_event_loop_after_another():
 
 
 def test_heavy_libraries_wait_until_they_are_needed():
-    code = "import sys, stategate.models; print({'openai', 'genai_prices'} & set(sys.modules))"
+    code = "import sys, stategate.models; print({'httpx2', 'genai_prices'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from stategate.models import Model
 from stategate.models.messages import Call, Called, Prompt, Returned, Said, ToolSpec, Usage
-from stategate.models.providers.openai import wire
+from stategate.models.providers import wire
 from stategate.testing.scripted import ScriptedModel, call, in_order, raw_call, raw_reply
 
 PAY = ToolSpec("pay", "Pay.", {"type": "object", "properties": {"amount": {"type": "string"}}})
@@ -137,7 +137,7 @@ async def test_sealed_reasoning_goes_back_to_its_own_model_only(ask, server, api
 @pytest.mark.parametrize(
     ("api", "name", "expected"),
     [
-        ("chat", "qwen3", {"max_tokens": 100, "tool_choice": "required"}),
+        ("chat", "qwen3", {"max_tokens": 100}),
         ("chat", "gpt-5-mini", {"max_completion_tokens": 100}),
         ("responses", "gpt-5", {"max_output_tokens": 100, "store": False}),
     ],
@@ -198,6 +198,8 @@ def test_any_values_in_a_reply_give_one_that_can_be_stored(values):
     output = [{"type": "function_call", "call_id": d, **named}, REASONING | {"summary": e}]
     body = json.dumps({"choices": [{"message": message}], "output": output, "usage": e})
     for api in ("chat", "responses", "schema"):
-        reply = asdict(Model("scripted", api=api)._read(PROMPT, body)) | {"cost": 0}
+        model = Model("scripted", api=api)
+        reply = asdict(model._reply(PROMPT, model._provider.read(PROMPT, body.encode())))
+        reply["cost"] = 0
         stored = json.dumps(reply, ensure_ascii=False, allow_nan=False).encode()
         assert b"\\u0000" not in stored.replace(b"\\\\", b"")

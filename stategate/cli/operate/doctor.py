@@ -25,14 +25,13 @@ from stategate.agent.agent import Agent
 from stategate.agent.approvers import FOR_USERS, Approver, Approvers
 from stategate.agent.faults import metadata_of, with_subagents
 from stategate.cli.console import json_option, print_json, say
+from stategate.cli.operate.trial import try_tools
 from stategate.cli.project import load_agents
 from stategate.deploying import check_agent, deploy
 from stategate.errors import SetupError, StategateError
 from stategate.graph.faults import rules_of
 from stategate.graph.states import Approval, Confirmation
 from stategate.models import Model
-from stategate.models.messages import Prompt, Said
-from stategate.models.providers.openai.wire import UNINTELLIGIBLE
 from stategate.runtime.connection import connect, pollers, task_queue
 from stategate.runtime.logs import configure_logging
 from stategate.storage import Database, migrate, rights
@@ -42,7 +41,6 @@ from stategate.storage.opening import read_only
 
 _PATIENCE = 60
 _SILENCE = 120  # a worker polls every minute, and Temporal lists a dead one for five
-_HELLO = Prompt((Said("user", "Say OK."),), tools=(), must_call=False, max_tokens=16)
 _COLOURS = {"ok": "green", "failed": "red", "skipped": "yellow"}
 
 
@@ -58,7 +56,7 @@ class Check:
 def command(as_json: bool) -> None:
     """Check the agents, Temporal, the worker, the database, the model and the approvers.
 
-    Each model in use gets one request of a few tokens. Exits with 1 if a check fails.
+    Each model in use gets two short requests with tools. Exits with 1 if a check fails.
     """
     configure_logging("ERROR")
     defined = _check("agents", _agents)
@@ -184,17 +182,15 @@ def _models(agents: list[Agent]) -> str:
     with closing(_Scratch("sqlite://")) as scratch:
         deployment = deploy(agents, scratch, approvers=Approvers({"anyone": Approver()}))
     models = dict.fromkeys(model for agent in agents for model in deployment.models(agent))
-    return "\n".join(asyncio.run(_greet(model)) for model in models) or "no agent uses one"
+    found = [_check("", partial(_tried, model)) for model in models]
+    told = "\n".join(each.message for each in found)
+    if any(each.status == "failed" for each in found):
+        raise SetupError(told)
+    return told or "no agent uses one"
 
 
-async def _greet(model: Model) -> str:
-    reply = await model.complete(_HELLO)
-    if reply.fault == UNINTELLIGIBLE:
-        raise SetupError(
-            f"{model.base_url} does not answer in the {model.api} API. "
-            "Check the base URL (it usually ends in /v1) and the API setting"
-        )
-    return f"{model.name} at {model.base_url} answers"
+def _tried(model: Model) -> str:
+    return asyncio.run(try_tools(model))
 
 
 def _approvers(agents: list[Agent]) -> str:

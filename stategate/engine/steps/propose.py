@@ -49,6 +49,7 @@ def _proposed(step: Step, prompt: Prompt, asked: Asked, use: e.WindowUse | None)
         input_tokens=reply.usage.input_tokens,
         output_tokens=reply.usage.output_tokens,
         cached_tokens=reply.usage.cached_tokens,
+        cache_write_tokens=reply.usage.cache_write_tokens,
         estimated=reply.usage.estimated,
         cost=reply.cost,
         seconds=round(asked.seconds, 4),

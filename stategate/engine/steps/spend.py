@@ -17,6 +17,7 @@ from stategate.gate.advance import freeze
 from stategate.gate.needs import Propose
 from stategate.models import Model, ModelError
 from stategate.models.messages import Prompt, Reply
+from stategate.models.model import LEAST_CAP, with_less_room
 from stategate.prompt.build import build_prompt
 from stategate.storage.threads import in_thread
 
@@ -72,7 +73,10 @@ async def call_model(step: Step, prompt: Prompt) -> Asked | Done:
 
 async def _ask(step: Step, prompt: Prompt) -> Asked | Done:
     model = step.deployment.model_for(step.agent, step.run)
-    held = await _reserve(step, *model.worst_case(prompt))
+    while isinstance(held := await _reserve(step, *model.worst_case(prompt)), ledger.Shortfall):
+        if prompt.max_tokens <= LEAST_CAP:
+            return await _freeze(step, held.budget, *model.worst_case(prompt))
+        prompt = with_less_room(prompt)
     if isinstance(held, Done):
         return held
     began = time.monotonic()
@@ -81,7 +85,9 @@ async def _ask(step: Step, prompt: Prompt) -> Asked | Done:
     return Asked(model, reply, held, time.monotonic() - began)
 
 
-async def _reserve(step: Step, tokens: int, cost: Decimal) -> ledger.Reservation | Done:
+async def _reserve(
+    step: Step, tokens: int, cost: Decimal
+) -> ledger.Reservation | ledger.Shortfall | Done:
     run, options = step.run, Options.model_validate(step.run.started.options)
     ceilings = (step.agent.ceiling, options.ceiling, *options.inherited)
 
@@ -99,7 +105,7 @@ async def _reserve(step: Step, tokens: int, cost: Decimal) -> ledger.Reservation
 
     while isinstance(found := await in_thread(step.database.write, attempt), ledger.Shortfall):
         if not (found.temporary and found.budget.startswith("ceiling:")):
-            return await _freeze(step, found.budget, tokens, cost)
+            break
         await asyncio.sleep(random.uniform(0.1, 0.5))  # other calls will settle for less, or lapse
     return found
 

@@ -6,6 +6,7 @@ from dataclasses import dataclass, replace
 from sqlalchemy import Connection, bindparam, func, select
 
 from stategate import journal, ledger
+from stategate.agent.agent import budget_of
 from stategate.engine.abandoned import abandon
 from stategate.engine.deployment import Deployment
 from stategate.engine.extension import EXTENSIONS
@@ -48,7 +49,7 @@ def first_step(deployment: Deployment, order: Order) -> Step:
         state=rules.initial,
         fact=rules.input.__name__,
         input=given.model_dump(mode="json"),
-        limits=options.limits(agent.budget),
+        limits=options.limits(budget_of(agent, rules)),
         strikes=agent.strikes,
         people=agent.people and options.people,
         deadline=now + agent.deadline if agent.deadline else None,

@@ -17,7 +17,7 @@ from stategate.cli.operate import doctor
 from stategate.deploying import deploy
 from stategate.runtime.worker import agent_worker
 from stategate.storage import schema
-from stategate.testing import ScriptedModel, http_error, raw_reply
+from stategate.testing import ScriptedModel, call, http_error, raw_reply
 from tests.cli.commands import invoke
 from workflows.payment import payment
 from workflows.refund import refund
@@ -47,6 +47,10 @@ def examine():
     return {each["name"]: f"{each['status']}: {each['message']}" for each in report["checks"]}
 
 
+def able(turn):
+    return "It is in Oslo." if turn.results else call(turn.tools[0], parcel="P-17")
+
+
 def use_model(monkeypatch, url):
     monkeypatch.setenv("OPENAI_BASE_URL", url)
     monkeypatch.setenv("STATEGATE_MODEL", "scripted")
@@ -61,7 +65,7 @@ async def test_a_sound_setting_passes(temporal, sqlite_url, monkeypatch):
     monkeypatch.setenv("TEMPORAL_ADDRESS", temporal.address)
     monkeypatch.setenv("STATEGATE_DATABASE_URL", sqlite_url)
     assert (await asyncio.to_thread(examine))["worker"].startswith("failed: no worker polls")
-    with ScriptedModel(lambda turn: "OK") as model, closing(Database(sqlite_url)) as database:
+    with ScriptedModel(able) as model, closing(Database(sqlite_url)) as database:
         use_model(monkeypatch, model.base_url)
         database.migrate(refund.tools.metadata)
         async with agent_worker(await connect(), deploy([refund], database)):

@@ -5,10 +5,14 @@ import re
 from dataclasses import replace
 from typing import Any
 
-from stategate.models.messages import Call, Called, Prompt, Returned, Said, ToolSpec
-from stategate.models.providers.openai import chat, wire
+from pydantic_core import from_json
 
-PATH = chat.PATH
+from stategate.models.messages import Call, Called, Prompt, Returned, Said, ToolSpec
+from stategate.models.providers import wire
+from stategate.models.providers.endpoint import Endpoint
+from stategate.models.providers.openai import chat
+
+PATH, STREAMED = chat.PATH, chat.STREAMED
 RESULT_HEADING = "Result of "
 MENU_HEADING = '\n\nReply with one JSON object: {"tool": NAME, "arguments": {...}}. The tools:\n'
 
@@ -22,13 +26,13 @@ _CLASSES = {r"\d": "0-9", r"\w": "A-Za-z0-9_"}
 _PATTERN_PIECE = re.compile(r"\[(?:\\.|[^\]\\])*\]|\\.|\(\?:")
 
 
-def request(model: str, prompt: Prompt) -> dict[str, Any]:
+def request(endpoint: Endpoint, prompt: Prompt) -> dict[str, Any]:
     messages = _as_text(prompt)
     if prompt.tools:
         # The menu changes with the state. It goes last, so that the server can cache the rest.
-        last = messages.pop().text if messages and messages[-1].role == "user" else ""
-        messages.append(Said("user", last + _menu(prompt)))
-    body = chat.request(model, replace(prompt, messages=tuple(messages), tools=()))
+        last = messages.pop() if messages and messages[-1].role == "user" else Said("user", "")
+        messages.append(replace(last, text=last.text + _menu(prompt)))
+    body = chat.request(endpoint, replace(prompt, messages=tuple(messages), tools=()))
     if prompt.tools:
         shape = {"name": "move", "schema": _any_move(prompt)}
         body["response_format"] = {"type": "json_schema", "json_schema": shape}
@@ -56,7 +60,7 @@ def _as_text(prompt: Prompt) -> list[Said]:
             text = calls_as_text(message.calls) if message.calls else message.text
             said.append(Said("assistant", text))
         else:
-            said.append(message)
+            said.append(replace(message, extra={}))
     return said
 
 
@@ -158,3 +162,15 @@ def _call(move: Any) -> Call:
     if keys not in (["arguments", "tool"], ["tool"]):
         raise ValueError("not a call")
     return wire.read_call("", move["tool"], move.get("arguments"), {})
+
+
+class Stream(chat.Stream):
+    def words(self) -> str:
+        if not self.prompt.tools:
+            return self.text()
+        try:
+            move = from_json(wire.spoken(self.text()), allow_partial="trailing-strings")
+        except ValueError:
+            return ""
+        said = move.get("say") if isinstance(move, dict) else None
+        return said if isinstance(said, str) else ""

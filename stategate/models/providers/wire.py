@@ -4,9 +4,18 @@ import json
 import math
 import re
 from dataclasses import dataclass, field, replace
-from typing import Any
+from decimal import Decimal
+from typing import Any, NamedTuple
 
-from stategate.models.messages import Call, Prompt, Usage, estimate_tokens, prompt_tokens
+from stategate.models.messages import (
+    Call,
+    Message,
+    Prompt,
+    Said,
+    Usage,
+    estimate_tokens,
+    prompt_tokens,
+)
 from stategate.text import UNSTORABLE, storable
 
 MAX_REPLY_BYTES = 256 * 1024
@@ -20,9 +29,24 @@ CUT = "the reply was cut off at the output limit"
 FILTERED = "the reply was stopped by the provider's content filter"
 REFUSED = "the model refused to answer"
 UNFINISHED = "the server did not finish the reply"
+BAD_CALL = "the provider could not read the reply as a call of an offered tool"
+ASK_FOR_A_CALL = "\n\nAnswer with a call to a tool."
+
+_THOUGHT_TAGS = ("<think>", "<thinking>", "<thought>")
+# Some chat templates write the opening tag themselves.
+_THOUGHTS = re.compile(r"(?:\s*<(think|thinking|thought)>.*?(?:</\1>|\Z))+|.*?</think>", re.DOTALL)
 
 # Takes a backslash before the character with it, or that would cancel the new escape.
 _UNSTORABLE_IN_JSON = re.compile(rf"\\\\|\\?({UNSTORABLE.pattern})")
+
+
+class Counts(NamedTuple):
+    """Tokens as a server reported them; 0 where it did not. The last two are parts of the first."""
+
+    taken: int = 0
+    given: int = 0
+    cached: int = 0
+    written: int = 0
 
 
 @dataclass(frozen=True)
@@ -33,6 +57,8 @@ class Draft:
     calls: tuple[Call, ...] = ()
     fault: str | None = None
     extra: dict[str, Any] = field(default_factory=dict)
+    usage: Counts = field(default_factory=Counts)
+    billed: Decimal | None = None  # in US dollars, if the server says
 
     def written(self) -> str:
         return self.text + "".join(call.id + call.name + call.arguments for call in self.calls)
@@ -60,11 +86,11 @@ def parse(text: str) -> Any:
     return _DECODER.decode(text)
 
 
-def _as_written(value: Any) -> str:
+def as_written(value: Any) -> str:
     if isinstance(value, JsonObject):
-        return "{" + ", ".join(f"{_as_written(k)}: {_as_written(v)}" for k, v in value.pairs) + "}"
+        return "{" + ", ".join(f"{as_written(k)}: {as_written(v)}" for k, v in value.pairs) + "}"
     if isinstance(value, list):
-        return "[" + ", ".join(map(_as_written, value)) + "]"
+        return "[" + ", ".join(map(as_written, value)) + "]"
     return value.digits if isinstance(value, _Number) else json.dumps(value, ensure_ascii=False)
 
 
@@ -73,7 +99,7 @@ def read_call(call_id: Any, name: Any, arguments: Any, extra: dict[str, Any]) ->
         raise ValueError("a call has no name")
     if arguments is None or arguments == "":  # How several servers write "no arguments".
         arguments = "{}"
-    text = arguments if isinstance(arguments, str) else _as_written(arguments)
+    text = arguments if isinstance(arguments, str) else as_written(arguments)
     return Call(call_id if isinstance(call_id, str) else "", name, text, extra)
 
 
@@ -82,6 +108,26 @@ def read_text(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     return "".join(part["text"] for part in content if part["type"] in ("text", "output_text"))
+
+
+def spoken(text: str) -> str:
+    """A reply's words, without the reasoning that some servers put before them."""
+    thoughts = _THOUGHTS.match(text)
+    return text[thoughts.end() :].lstrip() if thoughts else text
+
+
+def spoken_so_far(text: str) -> str:
+    words = spoken(text)
+    start = words[:40].lstrip()
+    return "" if any(tag.startswith(start) for tag in _THOUGHT_TAGS) else words
+
+
+def asking_for_a_call(prompt: Prompt) -> tuple[Message, ...]:
+    """The messages for a model that is not forced to call: many refuse that while they reason."""
+    match prompt.messages:
+        case [Said("system", text), *rest] if prompt.must_call and prompt.tools:
+            return (Said("system", text + ASK_FOR_A_CALL), *rest)
+    return prompt.messages
 
 
 def keep(model: str, fields: dict[str, Any]) -> dict[str, Any]:
@@ -117,33 +163,28 @@ def bounded(draft: Draft) -> Draft:
     )
     draft = replace(draft, text=storable(draft.text), calls=calls)
     extras = [extra for extra in (draft.extra, *(call.extra for call in calls)) if extra]
+    text, fault = draft.text, draft.fault
     if len(draft.written().encode()) + len(json.dumps(extras)) > MAX_REPLY_BYTES:
-        return Draft(fault=TOO_LARGE)
-    if len(calls) > MAX_CALLS:
-        return Draft(fault=f"the reply has more than {MAX_CALLS} calls")
-    return Draft(draft.text, fault=draft.fault) if draft.fault else draft
+        text, fault = "", TOO_LARGE
+    elif len(calls) > MAX_CALLS:
+        text, fault = "", f"the reply has more than {MAX_CALLS} calls"
+    return replace(draft, text=text, calls=(), fault=fault, extra={}) if fault else draft
 
 
-def read_usage(reported: Any, prompt: Prompt, draft: Draft) -> Usage:
-    """The reported counts, under either API's names, or estimates where they cannot be true."""
-    taken = _count(reported, "prompt_tokens") or _count(reported, "input_tokens")
-    given = _count(reported, "completion_tokens") or _count(reported, "output_tokens")
-    if taken:  # Some servers count reasoning only in the total.
-        given = max(given, _count(reported, "total_tokens") - taken)
-    cached = _count(reported, "prompt_tokens_details", "cached_tokens") or _count(
-        reported, "input_tokens_details", "cached_tokens"
-    )
-    likely = prompt.max_tokens if draft.fault else max(1, estimate_tokens(draft.written()))
+def read_usage(prompt: Prompt, draft: Draft) -> Usage:
+    """The reported counts, or estimates where they cannot be true."""
+    taken, given, cached, written = map(count, draft.usage)
+    is_long = draft.fault in (CUT, TOO_LARGE, UNINTELLIGIBLE)
+    likely = estimate_tokens(draft.written() + json.dumps(draft.extra or 0)[1:])
     return Usage(
         input_tokens=taken or prompt_tokens(prompt),
-        output_tokens=given or likely,
-        cached_tokens=cached if cached <= taken else 0,
+        output_tokens=given or (prompt.max_tokens if is_long else max(1, likely)),
+        cached_tokens=cached if cached + written <= taken else 0,
+        cache_write_tokens=min(written, taken),
         estimated=not (taken and given),
     )
 
 
-def _count(value: Any, *path: str) -> int:
-    for key in path:
-        value = value.get(key) if isinstance(value, dict) else None
+def count(value: Any) -> int:
     is_number = isinstance(value, int | float) and not isinstance(value, bool)
     return math.ceil(value) if is_number and 0 < value <= _MAX_TOKENS else 0

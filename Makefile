@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install test-install test-lowest test-newest
+.PHONY: demo test lint install test-model test-install test-lowest test-newest
 
 demo: $(INSTALLED)
 	@$(BIN)/stategate demo
@@ -19,6 +19,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)
+
+# Asks the model in the environment, which may cost money.
+test-model: $(INSTALLED)
+	$(BIN)/pytest tests/models/real_model.py
 
 test-install: | $(UV)
 	.tools/bin/python .ci/check_install.py wheel

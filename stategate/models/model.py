@@ -22,14 +22,15 @@ from stategate.models.messages import (
     media_tokens,
     prompt_texts,
 )
-from stategate.models.prices import FREE, ListedPrice, Price, listed_price
+from stategate.models.prices import FREE, ListedPrice, Price, listed_price, vendors_price
 from stategate.models.providers import OnWords, Provider, wire
 from stategate.models.providers.endpoint import OPENAI, Endpoint
+from stategate.models.providers.native import vendors
 from stategate.models.providers.openai.provider import APIS, OpenAIProvider
-from stategate.models.settings import read_settings
+from stategate.models.settings import read_settings, vendor_of
 from stategate.text import storable
 
-Api = Literal["responses", "chat", "schema"]
+Api = Literal["responses", "chat", "schema", "native"]
 
 LEAST_CAP = 1024  # to which a reply's cap gives way, where a budget or a server has no more room
 # Prose becomes "a" and any other byte "#". Counting these is far quicker than a pattern.
@@ -41,6 +42,8 @@ _FRAME_TOKENS, _TEMPLATE_TOKENS, _TOOL_TEMPLATE_TOKENS = 16, 64, 350
 class Model:
     """A model behind an OpenAI-compatible endpoint; OpenAI's own if there is no `base_url`.
 
+    A name that starts with `anthropic:`, `google:`, `google-cloud:`, `bedrock:` or `azure:` is
+    asked in that vendor's own API.
     `per_second` limits its requests across all workers, through a Temporal task queue of its own.
     """
 
@@ -60,12 +63,19 @@ class Model:
     ) -> None:
         if not name.strip():
             raise SetupError("a model needs a name")
-        if api is not None and api not in APIS:
+        self._vendor = vendor = vendor_of(name)
+        if vendor and api not in (None, "native"):
+            raise SetupError(f"{name!r} is asked in its vendor's own API: unset the api {api!r}")
+        if not vendor and api == "native":
+            raise SetupError(f"the native api needs a vendor in the name, as in anthropic:{name}")
+        if not vendor and api is not None and api not in APIS:
             raise SetupError(f"a model's api is responses, chat or schema, not {api!r}")
         if not (timeout > 0 and (per_second is None or per_second > 0)):
             raise SetupError("a model's timeout and per_second must be above 0")
-        url, key = (base_url or "").strip() or OPENAI, (api_key or "").strip()
+        url, key = (base_url or "").strip() or ("" if vendor else OPENAI), (api_key or "").strip()
         self._endpoint = Endpoint(name, url, key, dict(headers or {}), dict(body or {}), effort)
+        if vendor:
+            self._endpoint, api = vendors.completed(vendor, self._endpoint), "native"
         is_ours = name == "scripted" or name.lower().startswith("smollm2")
         self.name = name
         self.base_url = self._endpoint.address
@@ -73,7 +83,11 @@ class Model:
         self.price = price or (FREE if is_ours else None)
         self.per_second = per_second
         self.timeout = timeout
-        self._provider: Provider = OpenAIProvider(self._endpoint, self.api)
+        self._provider: Provider = (
+            vendors.provider_for(vendor, self._endpoint)
+            if vendor
+            else OpenAIProvider(self._endpoint, self.api)
+        )
 
     @staticmethod
     def from_env(endpoint: str | None = None) -> "Model":
@@ -130,6 +144,8 @@ class Model:
             prompt = with_less_room(prompt)
 
     def _tariff(self) -> Price | ListedPrice | None:
+        if self._vendor:
+            return self.price or vendors_price(self._vendor, self._endpoint.bare_model)
         return self.price or listed_price(self.name, self.base_url)
 
     def _reply(self, prompt: Prompt, draft: wire.Draft) -> Reply:

@@ -1,6 +1,7 @@
 """What tokens cost: as declared, or as genai-prices lists them."""
 
 import re
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import Decimal, InvalidOperation
 from functools import cache
@@ -10,9 +11,12 @@ from stategate.errors import SetupError
 from stategate.models.messages import Usage
 
 if TYPE_CHECKING:
-    from genai_prices.types import ModelInfo, Provider
+    from genai_prices.types import ModelInfo, PriceCalculation, Provider
 
 _SNAPSHOT = re.compile(r"[-@](20[0-9]{2}-?[0-9]{2}-?[0-9]{2}|latest)$")
+_SELLERS = {"bedrock": "aws", "google-cloud": "google"}
+# Bedrock's region and maker, as in "eu.anthropic.", and its version, as in "-v1:0".
+_BEDROCK_AFFIXES = re.compile(r"^([a-z-]+\.)+|(-v[0-9]+)?(:[0-9]+)?$")
 
 
 @dataclass(frozen=True)
@@ -85,11 +89,31 @@ def listed_price(name: str, base_url: str) -> ListedPrice | None:
             found = genai_prices.calc_price(sample, name)
         except LookupError:
             return None
-    # The library matches by prefix, which would price "x-mine" as "x".
-    names = {_undated(known) for known in (found.model.id, *_aliases(found.model.match))}
-    if _undated(name) not in names or not found.total_price:
+    return _if_exact(found, name, _undated)
+
+
+@cache
+def vendors_price(vendor: str, name: str) -> ListedPrice | None:
+    import genai_prices
+
+    sample = genai_prices.Usage(input_tokens=1000, output_tokens=1000)
+    try:
+        found = genai_prices.calc_price(sample, name, provider_id=_SELLERS.get(vendor, vendor))
+    except LookupError:
+        return None
+    return _if_exact(found, name, _without_affixes if vendor == "bedrock" else _undated)
+
+
+def _if_exact(found: "PriceCalculation", name: str, plain: Callable[[str], str]) -> ListedPrice | None:
+    """The library matches by prefix, which would price "x-mine" as "x"."""
+    names = {plain(known) for known in (found.model.id, *_aliases(found.model.match))}
+    if plain(name) not in names or not found.total_price:
         return None
     return ListedPrice(found.model, found.provider)
+
+
+def _without_affixes(name: str) -> str:
+    return _undated(_BEDROCK_AFFIXES.sub("", name))
 
 
 def _undated(name: str) -> str:

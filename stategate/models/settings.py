@@ -57,7 +57,7 @@ def read_settings(endpoint: str | None) -> dict[str, Any]:
         what = "no model is set" if endpoint is None else f"the endpoint {endpoint!r} is not set"
         raise SetupError(f"{what}. Set {', and '.join(missing)}.")
     api = given["API"].lower()
-    if api not in ("", "responses", "chat", "schema"):
+    if api not in ("", "responses", "chat", "schema", "native"):
         raise SetupError(f"{names['API']} is {api!r}. Set it to responses, chat or schema.")
     return {
         "name": given["MODEL"],
@@ -67,7 +67,7 @@ def read_settings(endpoint: str | None) -> dict[str, Any]:
         "price": _price(names["PRICE"], given["PRICE"]) if given["PRICE"] else None,
         "per_second": _rate(names["PER_SECOND"], given["PER_SECOND"]),
         "effort": given["EFFORT"].lower() or None,
-        "headers": headers | _headers(names["HEADERS"]),
+        "headers": headers | headers_in(names["HEADERS"]),
         "body": _body(names["BODY"], given["BODY"] or "{}"),
     }
 
@@ -75,10 +75,10 @@ def read_settings(endpoint: str | None) -> dict[str, Any]:
 def openai_headers() -> dict[str, str]:
     """From the variables that OpenAI's own tools read."""
     ids = {name: os.environ.get(each, "").strip() for name, each in _OPENAI_HEADERS.items()}
-    return {name: value for name, value in ids.items() if value} | _headers("OPENAI_CUSTOM_HEADERS")
+    return {name: value for name, value in ids.items() if value} | headers_in("OPENAI_CUSTOM_HEADERS")
 
 
-def _headers(variable: str) -> dict[str, str]:
+def headers_in(variable: str) -> dict[str, str]:
     lines = filter(str.strip, os.environ.get(variable, "").splitlines())
     found = [re.fullmatch(r"([\w.-]+)\s*:\s*([ -~]*)", x.strip(), re.ASCII) for x in lines]
     if not all(found):

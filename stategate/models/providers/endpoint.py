@@ -61,6 +61,11 @@ class Endpoint:
         return urlsplit(self.url).hostname in ("localhost", "127.0.0.1", "::1")
 
     @property
+    def bare_model(self) -> str:
+        """A native provider's model, without its vendor."""
+        return self.model.partition(":")[2]
+
+    @property
     def who(self) -> str:
         return f"the model {self.model!r}" + (f" at {self.address}" if self.url else "")
 

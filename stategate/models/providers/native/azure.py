@@ -16,8 +16,7 @@ class AzureProvider(OpenAIProvider):
         # The portal shows addresses with a deployment and a dated api-version, which v1 refuses.
         query = "&".join(x for x in parts.query.split("&") if not x.startswith("api-version="))
         url = parts._replace(path=f"{root}/openai/v1", query=query).geturl()
-        headers = {"api-key": endpoint.key, **endpoint.headers}
-        super().__init__(replace(endpoint, url=url, headers=headers), "responses")
+        super().__init__(replace(endpoint, url=url), "responses")
 
     def request(self, prompt: Prompt, **options: Any) -> dict[str, Any]:
         return super().request(prompt, **options) | {"model": self._endpoint.bare_model}

@@ -1,11 +1,15 @@
 """Our messages as pydantic-ai's, and what of its reply is kept to be sent back."""
 
+import json
+import re
 from collections.abc import Iterator, Sequence
 from typing import Any
 
 from pydantic_ai import messages as ai
 
-from stategate.models.messages import Called, Message, Returned, Said
+from stategate.errors import InputError
+from stategate.jsondata import load_arguments
+from stategate.models.messages import Call, Called, Message, Returned, Said
 from stategate.models.providers import wire
 
 _KEPT = ("id", "signature", "provider_name", "provider_details")
@@ -35,7 +39,8 @@ def translated(model: str, messages: Sequence[Message]) -> list[ai.ModelMessage]
             kept = wire.kept(model, message.extra)
             if parts := list(_parts(message, kept.get("parts", []))):
                 history.append(ai.ModelResponse(parts, provider_name=kept.get("provider")))
-                names |= {p.tool_call_id: p.tool_name for p in parts if type(p) is ai.ToolCallPart}
+                calls = message.calls if isinstance(message, Called) else ()
+                names |= {call.id: _name(call) for call in calls}
             continue
         elif message.role == "system":
             part = ai.SystemPromptPart(message.text)
@@ -67,4 +72,19 @@ def _parts(message: Said | Called, kept: list[dict[str, Any]]) -> Iterator[ai.Mo
             text = ""
         elif part["kind"] == "tool-call" and calls:
             call = calls.pop(0)
-            yield ai.ToolCallPart(call.name, call.arguments, call.id, **fields)
+            yield ai.ToolCallPart(_name(call), _arguments(call), call.id, **fields)
+
+
+def _name(call: Call) -> str:
+    """Vendors refuse a history with a name that no tool could have."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", call.name)[:64] or "_"
+
+
+def _arguments(call: Call) -> str | dict[str, str]:
+    """They go back as an object, which cannot hold all that a model can write."""
+    try:
+        load_arguments(call.arguments)
+        json.dumps(json.loads(call.arguments), allow_nan=False, ensure_ascii=False).encode()
+    except (InputError, ValueError):
+        return {ai.INVALID_JSON_KEY: call.arguments}
+    return call.arguments

@@ -1,7 +1,6 @@
 """Settings, prices and failures."""
 
 import asyncio
-import os
 import socket
 import subprocess
 import sys
@@ -15,17 +14,10 @@ from stategate.errors import SetupError
 from stategate.models import FREE, Model, ModelError, Price
 from stategate.models.messages import Prompt, Said, Usage, prompt_tokens
 from stategate.testing.scripted import ScriptedModel, http_error, in_order, raw_reply
+from tests.models.headers import heard_by_a_server
 
 KEY = "sk-very-secret-0123456789"
 PROMPT = Prompt((Said("user", "Hello."),), (), must_call=False, max_tokens=100)
-
-
-@pytest.fixture
-def env(monkeypatch):
-    for name in list(os.environ):
-        if name.startswith(("OPENAI_", "STATEGATE_")):
-            monkeypatch.delenv(name)
-    return lambda **values: [monkeypatch.setenv(name, value) for name, value in values.items()]
 
 
 def test_the_api_follows_the_endpoint(env):
@@ -70,19 +62,9 @@ async def test_a_named_endpoint_is_never_sent_the_default_key(env):
     env(STATEGATE_MODEL="m", OPENAI_API_KEY=KEY, STATEGATE_ENDPOINT_FAST_MODEL="small")
     with pytest.raises(SetupError, match="STATEGATE_ENDPOINT_FAST_BASE_URL"):
         Model.from_env("fast")
-    heard = asyncio.Queue()
-
-    async def hang_up(reader, writer):
-        await heard.put(await reader.readuntil(b"\r\n\r\n"))
-        writer.close()
-
-    async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as server:
-        port = server.sockets[0].getsockname()[1]
-        env(STATEGATE_ENDPOINT_FAST_BASE_URL=f"http://127.0.0.1:{port}/v1")
-        with pytest.raises(ModelError) as caught:
-            await Model.from_env("fast").complete(PROMPT)
-    assert KEY.encode() not in await heard.get()
-    assert caught.value.maybe_billed
+    async with heard_by_a_server() as (url, ask):
+        env(STATEGATE_ENDPOINT_FAST_BASE_URL=url)
+        assert KEY not in await ask(Model.from_env("fast"))
 
 
 @pytest.mark.parametrize(

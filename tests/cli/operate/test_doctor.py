@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 import time
 import uuid
@@ -17,7 +18,7 @@ from stategate.cli.operate import doctor
 from stategate.deploying import deploy
 from stategate.runtime.worker import agent_worker
 from stategate.storage import schema
-from stategate.testing import ScriptedModel, call, http_error, raw_reply
+from stategate.testing import ScriptedModel, call, http_error, in_order, raw_call, raw_reply
 from tests.cli.commands import invoke
 from workflows.payment import payment
 from workflows.refund import refund
@@ -104,7 +105,6 @@ def test_a_faulty_agent(agents):
 @pytest.mark.parametrize(
     ("move", "words"),
     [
-        ("OK", "ok: scripted at"),
         (http_error(401), "Check the API key"),
         (raw_reply("<html>"), "does not answer in the chat API"),
     ],
@@ -114,6 +114,26 @@ def test_the_model_is_asked_once(monkeypatch, move, words):
         use_model(monkeypatch, model.base_url)
         assert words in examine()["model"]
         assert len(model.requests) == 1
+
+
+def refusal(words):
+    return http_error(400, {"error": {"message": words}})
+
+
+@pytest.mark.parametrize(
+    ("moves", "fix"),
+    [
+        (["It is in Oslo."], "--jinja"),
+        ([raw_call("find_parcel", '{"parcel": ')], "broken call"),
+        ([refusal("Function tools are not supported here. Use /v1/responses.")], "to `responses`"),
+        ([call("find_parcel"), refusal("A signature is missing.")], "second of two turns"),
+        ([call("find_parcel"), " "], "said nothing"),
+    ],
+)
+def test_a_model_that_cannot_take_two_turns_with_tools_fails(monkeypatch, moves, fix):
+    with ScriptedModel(in_order(*moves)) as model:
+        use_model(monkeypatch, model.base_url)
+        assert re.match(f"failed: .*{fix}", examine()["model"])
 
 
 def test_servers_that_are_down(monkeypatch, shut):

@@ -96,7 +96,7 @@ class OpenAIProvider:
                 return wire.Draft(fault=wire.TOO_LARGE)
             try:
                 if event.data.strip():
-                    stream.add(event.data)
+                    stream.add(self._endpoint.without_key(event.data))
             except _MALFORMED:
                 return wire.Draft(fault=wire.UNINTELLIGIBLE)
             if on_words and (words := stream.words()) != told:

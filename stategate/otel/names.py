@@ -10,6 +10,13 @@ EXECUTE_TOOL = "execute_tool"
 OPERATION = "gen_ai.operation.name"
 PROVIDER = "gen_ai.provider.name"
 OPENAI = "openai"  # the API that is spoken, whoever serves it
+NATIVE_PROVIDERS = {
+    "anthropic": "anthropic",
+    "azure": "azure.ai.openai",
+    "bedrock": "aws.bedrock",
+    "google": "gcp.gemini",
+    "google-cloud": "gcp.vertex_ai",
+}
 AGENT = "gen_ai.agent.name"
 AGENT_VERSION = "gen_ai.agent.version"
 CONVERSATION = "gen_ai.conversation.id"

@@ -8,6 +8,7 @@ from opentelemetry.trace import SpanKind
 from stategate.gate import events as e
 from stategate.gate.run import Run
 from stategate.gate.wording import denial_in_words
+from stategate.models.settings import vendor_of
 from stategate.otel import names as n
 from stategate.otel.traces import Span
 
@@ -56,7 +57,8 @@ def known_tool(decision: e.Allowed | e.Denied) -> str | None:
 
 
 def model_call(event: e.Proposed) -> dict[str, str]:
-    return {n.OPERATION: n.CHAT, n.PROVIDER: n.OPENAI, n.MODEL: event.model}
+    provider = n.NATIVE_PROVIDERS.get(vendor_of(event.model) or "", n.OPENAI)
+    return {n.OPERATION: n.CHAT, n.PROVIDER: provider, n.MODEL: event.model}
 
 
 def _chat(event: e.Proposed) -> Span:

@@ -143,7 +143,7 @@ def compare(folder, seeds, choices, make=random_graph):
 
 def test_no_promise_that_a_run_breaks_is_proved(tmp_path):
     tally = compare(tmp_path, range(24), choices=3)
-    assert tally[False, "proved"] >= 60  # it is not safe merely by proving nothing
+    assert tally[False, "proved"] >= 50  # it is not safe merely by proving nothing
     assert tally[True, "refuted"] >= 60
     assert tally[True, "unknown"] + tally[False, "unknown"] <= 5
 

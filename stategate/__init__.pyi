@@ -76,6 +76,7 @@ from .models import Price as Price
 from .runtime.children import run_child as run_child
 from .runtime.client import RunHandle as RunHandle
 from .runtime.connection import connect as connect
+from .runtime.drafts import Draft as Draft
 from .runtime.plugin import StategatePlugin as StategatePlugin
 from .serving import serve as serve
 from .storage import Database as Database

@@ -54,6 +54,19 @@ class Mask:
             return MASK
         return self._in_text(value) if isinstance(value, str) else value
 
+    def so_far(self, text: str) -> str:
+        """Masks a text that is still growing, and holds back an end that may become a secret."""
+        longest = max(map(len, self._forms), default=0)
+        at = end = len(text)
+        while (at := at - 1) >= max(end - longest, 0):
+            if text[at] in self._initials and self._begins_one(text[at:end]):
+                end = at  # which may in turn cut through another
+        return self._in_text(text[:end])
+
+    def _begins_one(self, text: str) -> bool:
+        after = bisect_left(self._sorted, text)
+        return any(form.startswith(text) for form in self._sorted[after : after + 1])
+
     def _in_text(self, text: str) -> str:
         parts, done = [], 0
         for at, letter in enumerate(text):
@@ -68,10 +81,7 @@ class Mask:
         ends = [at + length for start in starts for length in self._lengths.get(start, ())]
         found = [end for end in ends if text[at:end] in self._forms and _is_whole(text, at, end)]
         if ends and (cut := text.find(_CUT, at + _START, max(ends))) > 0:
-            after = bisect_left(self._sorted, text[at:cut])
-            found += [
-                cut for form in self._sorted[after : after + 1] if form.startswith(text[at:cut])
-            ]
+            found += [cut] if self._begins_one(text[at:cut]) else []
         return min(max(found, default=0), len(text))
 
 

@@ -4,6 +4,7 @@ from typing import Any
 
 from stategate.engine.deployment import Deployment
 from stategate.engine.views import View
+from stategate.engine.words import LONGEST_REPLY
 from stategate.gate.changes import Change
 from stategate.gate.decide import offered
 from stategate.gate.run import Request, Run
@@ -43,7 +44,7 @@ def status_of(view: View, deployment: Deployment) -> Json:
             for each in run.denials[-SHOWN_DENIALS:]
         ],
         "listening": run.listening_until is not None,
-        "reply": _mask(run, clip(run.reply, 16_000)) or None,
+        "reply": _mask(run, clip(run.reply, LONGEST_REPLY)) or None,
         "turns": run.turns,
         "signed": deployment.approvers.signed,
         **_for_people(run, rules, deployment),

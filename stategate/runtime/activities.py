@@ -13,7 +13,9 @@ from stategate.engine import stalls
 from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Order, Progress, StepKind
 from stategate.engine.take import sprint, take
+from stategate.engine.words import WORDS
 from stategate.jsondata import Json
+from stategate.runtime.drafts import Sender
 from stategate.runtime.scheduling import HEARTBEAT, activity_name
 
 Taker = Callable[[Deployment, Order], Awaitable[Progress]]
@@ -49,7 +51,12 @@ async def _seen_through(work: Awaitable[Progress]) -> Progress:
 
 
 async def _take(taker: Taker, deployment: Deployment, order: Order) -> Progress:
-    pulse = None if activity.info().is_local else asyncio.create_task(_heartbeat())
+    sender, beside = Sender(), []
+    if not activity.info().is_local:
+        beside.append(asyncio.create_task(_heartbeat(sender)))
+        if order["do"] == "propose":
+            WORDS.set(sender.words)
+            beside.append(asyncio.create_task(sender.send()))
     try:
         if place := order.get("payload", {}).get("place"):
             order["sent"] = await _time_of_signal(*place) or order["sent"]
@@ -57,8 +64,8 @@ async def _take(taker: Taker, deployment: Deployment, order: Order) -> Progress:
     except Exception as error:
         raise _failure(deployment, order, error) from None
     finally:
-        if pulse:
-            pulse.cancel()
+        for task in beside:
+            task.cancel()
 
 
 async def _time_of_signal(execution: str, number: int) -> str | None:
@@ -73,10 +80,10 @@ async def _time_of_signal(execution: str, number: int) -> str | None:
     return None
 
 
-async def _heartbeat() -> None:
+async def _heartbeat(sender: Sender) -> None:
     while True:
         await asyncio.sleep(HEARTBEAT.total_seconds() / 5)
-        activity.heartbeat()
+        activity.heartbeat(*sender.details)
 
 
 def _failure(deployment: Deployment, order: Order, error: Exception) -> ApplicationError:

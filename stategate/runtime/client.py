@@ -30,6 +30,7 @@ from stategate.gate.signals import Signed, read_signal
 from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.runtime.connection import task_queue
+from stategate.runtime.drafts import Draft, Reader, pause_after
 from stategate.runtime.page import command_about
 from stategate.runtime.scheduling import PATIENCE
 
@@ -43,6 +44,7 @@ class RunHandle:
     def __init__(self, client: Client, workflow_id: str, *, key: bytes | None = None) -> None:
         self.id, self._key = workflow_id, key
         self._handle = client.get_workflow_handle(workflow_id)
+        self._client = client
         self._unchecked = 0.0  # seconds
 
     @classmethod
@@ -88,6 +90,24 @@ class RunHandle:
                 on_stall(told := status.stalled)
             await self._pause(0.5 if status.stalled else 0.05)
         return status
+
+    async def words(
+        self, on_stall: Callable[[Stalled], object] | None = None
+    ) -> AsyncIterator[Draft]:
+        """The reply as it is written, until the run waits or has ended. The last draft is final."""
+        reader, told = Reader(self._client), None
+        while True:
+            with self._errors():
+                found = await self._handle.describe()
+            require_not_cut_short(found)
+            await reader.hear(found)
+            if draft := reader.draft(status := await self.status()):
+                yield draft
+                if draft.is_final:
+                    return
+            if status.stalled and status.stalled != told and on_stall and not reader.text:
+                on_stall(told := status.stalled)
+            await asyncio.sleep(pause_after(reader.text))
 
     async def _pause(self, seconds: float) -> None:
         """A terminated run answers queries as it last stood, so now and then Temporal is asked."""

@@ -48,7 +48,8 @@ def schedule(order: Order, how: Next) -> workflow.ActivityHandle[Progress]:
         start_to_close_timeout=timedelta(seconds=seconds),
         schedule_to_start_timeout=left if is_queued else None,
         heartbeat_timeout=HEARTBEAT,
-        retry_policy=_FOR_EVER if is_stalled else _ONCE,
+        # A last attempt that times out leaves its heartbeat, and so its words, in the history.
+        retry_policy=_FOR_EVER if is_stalled or how.get("streamed") else _ONCE,
     )
 
 

@@ -17,6 +17,7 @@ from stategate.cli.runs.lines import (
 )
 from stategate.cli.runs.remote import JsonObject, describe, execute, key_option, look_up, tell_stall
 from stategate.cli.runs.run import new_id
+from stategate.cli.runs.speech import Speech
 from stategate.engine.reports import Status
 from stategate.errors import InputError
 from stategate.graph.faults import rules_of
@@ -75,9 +76,11 @@ async def _ask_for_missing(model: type[Fact], fields: Json) -> None:
 async def _converse(client: Client, run: RunHandle, agent: str, user: str) -> bool:
     """Whether the run has ended."""
     shown: Status | None = None
+    speech = Speech(agent)
     while True:
+        await speech.follow(run)
         status = await run.until_waiting(tell_stall)
-        _show_news(agent, status, shown)
+        _show_news(speech, status, shown)
         shown = status
         if status.is_over:
             print_lines(result_lines(await run.result()))
@@ -94,12 +97,10 @@ async def _converse(client: Client, run: RunHandle, agent: str, user: str) -> bo
             notify(f"Not taken: {refusal}")
 
 
-def _show_news(agent: str, status: Status, shown: Status | None) -> None:
+def _show_news(speech: Speech, status: Status, shown: Status | None) -> None:
     is_new_turn = shown is None or shown.turns != status.turns
     is_said = status.listening or shown is None or shown.reply != status.reply
-    if status.reply and is_new_turn and is_said:
-        say(f"{agent}> ", nl=False, bold=True)
-        say(status.reply.replace("\n", "\n| "))  # so that its words cannot pass for a request
+    speech.settle(status.reply if status.reply and is_new_turn and is_said else "")
     if shown and status.commits > shown.commits:
         new = [each for each in status.effects if each not in shown.effects]
         if all(each.status == "delivered" for each in new):

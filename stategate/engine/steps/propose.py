@@ -3,6 +3,7 @@
 from stategate.engine.extension import EXTENSIONS
 from stategate.engine.step import Done, Step
 from stategate.engine.steps.spend import Asked, call_model, prompt_for
+from stategate.engine.words import listener
 from stategate.gate import events as e
 from stategate.gate.needs import Propose
 from stategate.models import ModelError
@@ -18,7 +19,7 @@ async def propose(step: Step, need: Propose) -> Done:
         need = shaped
     prompt = prompt_for(step, need)
     try:
-        asked = await call_model(step, prompt)
+        asked = await call_model(step, prompt, listener(step))
     except ModelError as error:
         for each in EXTENSIONS if error.overflow else ():
             if done := await each.on_overflow(step, prompt):

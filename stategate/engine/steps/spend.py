@@ -18,6 +18,7 @@ from stategate.gate.needs import Propose
 from stategate.models import Model, ModelError
 from stategate.models.messages import Prompt, Reply
 from stategate.models.model import LEAST_CAP, with_less_room
+from stategate.models.providers import OnWords
 from stategate.prompt.build import build_prompt
 from stategate.storage.threads import in_thread
 
@@ -57,13 +58,13 @@ def prompt_for(step: Step, need: Propose) -> Prompt:
     )
 
 
-async def call_model(step: Step, prompt: Prompt) -> Asked | Done:
+async def call_model(step: Step, prompt: Prompt, on_words: OnWords | None = None) -> Asked | Done:
     """The reply; or the step's end, if it is recorded already or a budget or time is short."""
     deadline = step.run.started.deadline
     left = (deadline - step.deployment.clock()).total_seconds() if deadline else None
     try:
         async with asyncio.timeout(left) as timeout:
-            return await _ask(step, prompt)
+            return await _ask(step, prompt, on_words)
     except TimeoutError:
         if not (deadline and timeout.expired()):
             raise
@@ -71,7 +72,7 @@ async def call_model(step: Step, prompt: Prompt) -> Asked | Done:
     return await in_thread(write_step, step, charge)
 
 
-async def _ask(step: Step, prompt: Prompt) -> Asked | Done:
+async def _ask(step: Step, prompt: Prompt, on_words: OnWords | None) -> Asked | Done:
     model = step.deployment.model_for(step.agent, step.run)
     while isinstance(held := await _reserve(step, *model.worst_case(prompt)), ledger.Shortfall):
         if prompt.max_tokens <= LEAST_CAP:
@@ -80,7 +81,7 @@ async def _ask(step: Step, prompt: Prompt) -> Asked | Done:
     if isinstance(held, Done):
         return held
     began = time.monotonic()
-    reply = await _complete(step, model, prompt, held)
+    reply = await _complete(step, model, prompt, held, on_words)
     step.read_clock()
     return Asked(model, reply, held, time.monotonic() - began)
 
@@ -130,11 +131,13 @@ def charge(connection: Connection, step: Step) -> None:
     step.add(e.Charged(tokens=tokens, cost=cost))
 
 
-async def _complete(step: Step, model: Model, prompt: Prompt, held: ledger.Reservation) -> Reply:
+async def _complete(
+    step: Step, model: Model, prompt: Prompt, held: ledger.Reservation, on_words: OnWords | None
+) -> Reply:
     # A failed call counts in full if the model may have done the work, and else not at all.
     tokens, cost = held.tokens, held.cost
     try:
-        return await model.complete(prompt)
+        return await model.complete(prompt, on_words)
     except (ModelError, asyncio.CancelledError) as error:
         if isinstance(error, ModelError) and not error.maybe_billed:
             tokens, cost = 0, Decimal(0)

@@ -112,6 +112,20 @@ async def test_words_of_a_turn_that_is_no_reply_are_taken_back(world, monkeypatc
         assert b"Perhaps" not in (await history_of(world, run))[1]
 
 
+async def test_a_cancelled_turn_leaves_no_words(world):
+    model = Paced()
+    async with world.worker([talker], in_order(), model=model):
+        run = await world.start(talker, INPUT)
+        words = run.words()
+        model.give("Perhaps")
+        await anext(words)
+        await run.cancel()
+        drafts = [each async for each in words]
+        assert (drafts[0].taken_back, drafts[-1].text, drafts[-1].is_final) == (True, "", True)
+        assert b"Perhaps" not in (await history_of(world, run))[1]
+        model.give(wire.Draft("Too late."))  # or the worker would wait for it
+
+
 async def test_the_endpoint_is_asked_for_a_stream(world):
     async with world.worker([talker], in_order("Good day.")):
         run = await world.start(talker, INPUT)
@@ -135,7 +149,7 @@ async def test_a_terminal_gets_the_words_as_they_come_and_once(world, temporal):
     )
     model, screen, (ours, its) = Paced(), bytearray(), pty.openpty()
     loop = asyncio.get_running_loop()
-    loop.add_reader(ours, lambda: screen.extend(os.read(ours, 4096)))
+    loop.add_reader(ours, lambda: screen.extend(os.read(ours, 4096).replace(b"\x1b[0m", b"")))
     async with world.worker([talker], in_order(), model=model):
         run = await world.start(talker, INPUT)
         chat = await asyncio.create_subprocess_exec(

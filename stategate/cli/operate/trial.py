@@ -3,7 +3,7 @@
 from stategate.errors import InputError, SetupError
 from stategate.jsondata import load_arguments
 from stategate.models import Model, ModelError
-from stategate.models.messages import Called, Prompt, Reply, Returned, Said, ToolSpec
+from stategate.models.messages import Called, Message, Prompt, Reply, Returned, Said, ToolSpec
 from stategate.models.providers import OnWords, wire
 
 _CAP = 4096
@@ -28,7 +28,8 @@ async def try_tools(model: Model) -> str:
         except InputError as error:
             raise SetupError(f"{model.who} wrote a broken call: {error}. {_NO_TOOLS}") from None
     results = (Returned(call.id, '{"city": "Oslo"}') for call in first.calls)
-    messages = (*_OPENING, Called(first.text, first.calls, first.extra), *results)
+    called = Called(first.text, first.calls, first.extra)
+    messages: tuple[Message, ...] = (*_OPENING, called, *results)
     heard: list[str] = []
     second = await _turn(model, "second", Prompt(messages, (_REPORT,), False, _CAP), heard.append)
     if not (second.calls or second.text.strip()):

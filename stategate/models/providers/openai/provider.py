@@ -111,7 +111,7 @@ class OpenAIProvider:
             body = parse()
             usage = body.get("usage")
             self._raise_if_error(body)
-            draft = self._api.read(self._endpoint.model, prompt, body)
+            draft: wire.Draft = self._api.read(self._endpoint.model, prompt, body)
         except _MALFORMED:
             draft = wire.Draft(fault=wire.UNINTELLIGIBLE)
         return replace(draft, usage=_counts(usage), billed=_billed(usage))

@@ -3,6 +3,8 @@
 import hashlib
 import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NoReturn, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -74,10 +76,21 @@ def require_storable(value: object, depth: int = 0) -> None:
 
 def validate(model: type[T], fields: Json, digits: Digits | None = None) -> T:
     """Validate strictly: nothing is coerced, and a field that the model lacks is refused."""
-    try:
+    with refusing():
         return model.model_validate_json(
-            json.dumps(fields), strict=True, extra="forbid", context={"digits": digits or {}}
+            json.dumps(fields),
+            strict=True,
+            extra="forbid",
+            context={"digits": digits or {}},
+            by_name=True,
         )
+
+
+@contextmanager
+def refusing() -> Iterator[None]:
+    """Whatever goes wrong in a validation is an `InputError`."""
+    try:
+        yield
     except ValidationError as error:
         raise InputError(describe(error)) from None
     except Exception as error:  # a user's validator may raise anything

@@ -19,6 +19,7 @@ from stategate.gate.audience import tenant_of
 from stategate.gate.bindings import class_for, without_stand_ins
 from stategate.gate.run import Known
 from stategate.graph.tools import Fact, Tool, ToolInfo
+from stategate.graph.values import fact_json, restored
 from stategate.jsondata import MAX_RESULT_BYTES, Json, describe
 from stategate.storage import Database
 from stategate.storage.threads import in_body_thread
@@ -80,7 +81,7 @@ def run_info(step: Step, at: datetime | None = None, key: str | None = None) -> 
 def typed_call(info: ToolInfo, arguments: Json, takes: Json | None = None) -> Tool:
     """An argument that `takes` a result which never came holds its stand-in."""
     takes = {name: tuple(each) for name, each in (takes or {}).items()}
-    return class_for(info.tool, takes).model_validate(without_stand_ins(arguments, takes))
+    return restored(class_for(info.tool, takes), without_stand_ins(arguments, takes))
 
 
 @contextmanager
@@ -107,7 +108,7 @@ def checked(tool: ToolInfo, fact: object) -> Fact | None:
 
 
 def recorded(fact: Fact | None) -> Json | None:
-    return fact.model_dump(mode="json", exclude_computed_fields=True) if fact else None
+    return fact_json(fact) if fact else None
 
 
 def _arguments(

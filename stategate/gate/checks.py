@@ -16,7 +16,8 @@ from stategate.gate.way import renumbered, results_of
 from stategate.graph.guards import Fetched, Guard, Parameter
 from stategate.graph.rules import Rules
 from stategate.graph.tools import Fact, Read, Tool, ToolInfo, info_of
-from stategate.jsondata import Json, canonical, validate
+from stategate.graph.values import call_from, call_json, fact_json, restored
+from stategate.jsondata import Json, canonical
 from stategate.text import clip
 
 _SHOWN = 400  # characters of a value; the whole fact is in the journal anyway
@@ -31,7 +32,7 @@ def renewed(rules: Rules, run: Run, info: ToolInfo) -> Run | Look:
             found = _fact(rules, run, Parameter(name, "fact", kind), None, fresh=False)
             if isinstance(found, Look):
                 return found
-            fact = Known(found[0].model_dump(mode="json"), run.now, known.source)
+            fact = Known(fact_json(found[0]), run.now, known.source)
             run = replace(run, facts={**run.facts, name: fact})
     return run
 
@@ -146,15 +147,15 @@ def _gives(call: Tool, fact: type[Fact]) -> bool:
 
 def _fetch(run: Run, fetched: Fetched, call: Tool | None) -> Look:
     read = info_of(fetched.read)
-    given = call.model_dump(mode="json") if call else {}
+    given = call_json(call, without=awaited_in(call)) if call else {}
     fields = {argument: fetched.renamed.get(argument, argument) for argument in read.free}
     _whole(call, fields.values())
     arguments = {argument: given[field] for argument, field in fields.items() if field in given}
     try:
-        valid = validate(read.tool, arguments | bound_arguments(run, read))
+        valid = call_json(call_from(read.tool, arguments | bound_arguments(run, read)))
     except InputError as error:
         raise Missing(f"{read.name} cannot be read: {error}") from None
-    return Look(read, valid.model_dump(mode="json"))
+    return Look(read, valid)
 
 
 def _looked(run: Run, parameter: Parameter, look: Look) -> tuple[Any, str] | Look:
@@ -162,14 +163,14 @@ def _looked(run: Run, parameter: Parameter, look: Look) -> tuple[Any, str] | Loo
         if (each.tool, each.arguments) == (look.tool.name, look.arguments):
             if each.result is None:
                 raise Missing(each.refusal or f"{each.tool} gave nothing")
-            return parameter.type.model_validate(each.result), each.tool
+            return restored(parameter.type, each.result), each.tool
     return look
 
 
 def _shown(parameter: Parameter, value: Any) -> Json:
     if not isinstance(value, BaseModel):
         return {parameter.name: value and value.isoformat()}
-    fields = value.model_dump(mode="json", include=set(parameter.fields) or None)
+    fields = value.model_dump(mode="json", by_alias=False, include=set(parameter.fields) or None)
     return {f"{parameter.name}.{name}": _brief(each) for name, each in fields.items()}
 
 

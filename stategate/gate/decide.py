@@ -12,7 +12,6 @@ from stategate.errors import InputError
 from stategate.gate import origins
 from stategate.gate.bindings import (
     Missing,
-    Takes,
     bound_arguments,
     class_for,
     staged_call,
@@ -25,10 +24,13 @@ from stategate.gate.needs import Look
 from stategate.gate.routes import edges_of, others_for
 from stategate.gate.run import Run
 from stategate.gate.way import as_then, renumbered, results_of
+from stategate.graph.coreschema import takes_none
 from stategate.graph.markers import Sensitive, fields_marked, marks
+from stategate.graph.parameters import spellings
 from stategate.graph.rules import Edge, Rules, fact_of, is_between
 from stategate.graph.tools import Tool, ToolInfo
-from stategate.jsondata import MAX_CHANGE_SET_BYTES, Digits, Json, load_arguments, size_of, validate
+from stategate.graph.values import call_from, call_json
+from stategate.jsondata import MAX_CHANGE_SET_BYTES, Digits, Json, load_arguments, size_of
 from stategate.text import clip
 
 Decision = Allowed | Denied | Look
@@ -143,8 +145,10 @@ class _Case:
             if isinstance(run, Look):
                 return run
             takes = earlier.takes if earlier else takes_of(run, info)
-            call = _validated(run, info, fields, digits, takes, is_complete=bool(earlier))
-            facts = marks(call) | {"arguments": call.model_dump(mode="json")}
+            given = fields if earlier else _with_bound(run, info, fields)
+            tool, given = class_for(info.tool, takes), without_stand_ins(given, takes)
+            call = call_from(tool, given, digits, aliases=self.by == "model")
+            facts = marks(call) | {"arguments": call_json(call, without=tuple(takes or ()))}
             if not earlier:
                 _require_room(run, info, facts["arguments"])
             terms: Json = {"value": _value(info, call), "takes": takes or None}
@@ -157,7 +161,8 @@ class _Case:
         except Exception as error:  # users' validators and serializers run here
             is_ours = isinstance(error, InputError | Missing)
             reason = str(error) if is_ours else f"checking them raised {type(error).__name__}"
-            hidden = (fields.get(name) for name in fields_marked(info.tool, Sensitive))
+            marked = fields_marked(info.tool, Sensitive)
+            hidden = (fields.get(key) for name in marked for key in spellings(info.tool, name))
             secrets = tuple(str(each) for each in hidden if each)
             missing = isinstance(error, Missing) or None
             return self.deny("arguments", "arguments", reason, secrets=secrets, missing=missing)
@@ -243,25 +248,16 @@ def _require_room(run: Run, info: ToolInfo, arguments: Json) -> None:
         raise InputError(f"what is staged would pass its limit of {MAX_CHANGE_SET_BYTES:,} bytes")
 
 
-def _validated(
-    run: Run,
-    info: ToolInfo,
-    fields: Json,
-    digits: Digits | None,
-    takes: Takes | None,
-    *,
-    is_complete: bool,
-) -> Tool:
-    if not is_complete:
-        if taken := [name for name in info.bound if name in fields]:
-            raise InputError(f"{taken[0]}: Extra inputs are not permitted")
-        fields = fields | bound_arguments(run, info)
-    tool = class_for(info.tool, takes)
-    call = validate(tool, without_stand_ins(fields, takes), digits)
-    # The body gets the arguments back from the journal. They have to be what the guards saw.
-    if validate(tool, without_stand_ins(call.model_dump(mode="json"), takes)) != call:
-        raise InputError("a validator changes the arguments each time that it runs")
-    return call
+def _with_bound(run: Run, info: ToolInfo, fields: Json) -> Json:
+    for key in (key for name in info.bound for key in spellings(info.tool, name)):
+        if key in fields:
+            raise InputError(f"{key}: Extra inputs are not permitted")
+    bound = bound_arguments(run, info)
+    for name in (name for name, value in bound.items() if value is None):
+        # Only a caller's null means "left out". A default must not stand in for a fact.
+        if not (info.tool.model_fields[name].is_required() or takes_none(info.tool, name)):
+            raise InputError(f"{name}: is bound to a field that has no value")
+    return fields | bound
 
 
 def _value(info: ToolInfo, call: Tool) -> Decimal:

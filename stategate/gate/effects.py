@@ -8,6 +8,7 @@ from stategate.gate.budgets import Outcome
 from stategate.gate.run import Known, Outgoing, Run, Sending
 from stategate.graph.markers import marks
 from stategate.graph.tools import Fact, ToolInfo
+from stategate.graph.values import fact_json
 from stategate.jsondata import Json
 
 KEPT = 64  # effects of earlier commits
@@ -46,7 +47,7 @@ def result_fields(tool: ToolInfo, fact: Fact) -> Json:
     """What a `Delivered` says of an effect's result."""
     return marks(fact) | {
         "fact": type(fact).__name__,
-        "result": fact.model_dump(mode="json", exclude_computed_fields=True),
+        "result": fact_json(fact),
         "untrusted": tool.tool.untrusted or None,
         "hidden": tool.tool.hidden or None,
     }

@@ -25,7 +25,8 @@ from stategate.graph.promises import (
 from stategate.graph.rules import Rules
 from stategate.graph.states import listed
 from stategate.graph.tools import ToolInfo
-from stategate.jsondata import Json, canonical, validate
+from stategate.graph.values import call_from
+from stategate.jsondata import Json, canonical
 
 
 @dataclass(frozen=True)
@@ -130,7 +131,7 @@ class _Watch:
                 return unasked
         for each in filter(None, (self.proposals.get(id(call)), call)):
             given = without_stand_ins(each.arguments, each.takes)
-            run, made = self._as_decided(each), validate(class_for(tool.tool, each.takes), given)
+            run, made = self._as_decided(each), call_from(class_for(tool.tool, each.takes), given)
             for guard in guards:
                 answer = check(self.rules, run, guard, made, fresh=False, proposed=run.proposed_at)
                 if not (isinstance(answer, e.Check) and answer.passed):

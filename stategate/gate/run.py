@@ -24,6 +24,7 @@ from stategate.gate.events import (
     Unwound,
 )
 from stategate.graph.tools import Fact
+from stategate.graph.values import restored
 from stategate.jsondata import Json, digest
 
 F = TypeVar("F", bound=Fact)
@@ -45,7 +46,7 @@ class Known:
 
     def typed(self, kind: type[F]) -> F:
         if kind not in self._typed:
-            self._typed[kind] = kind.model_validate(self.value)
+            self._typed[kind] = restored(kind, self.value)
         fact: F = self._typed[kind]
         return fact
 

@@ -13,6 +13,7 @@ from stategate.gate.run import Run
 from stategate.graph.markers import Sensitive, leaves, sensitive_fields
 from stategate.graph.rules import Rules
 from stategate.graph.sentences import parts_of
+from stategate.graph.values import restored
 from stategate.masking import Mask
 
 _ACCOUNT = re.compile(r"(\D*\d){6}")  # in a sentence, such a secret is no coincidence
@@ -44,8 +45,8 @@ def _arguments(rules: Rules | None, call: Allowed) -> Iterator[tuple[str, object
         return
     info = rules.tools[call.tool]
     try:
-        typed = class_for(info.tool, call.takes).model_validate(
-            without_stand_ins(call.arguments, call.takes)
+        typed = restored(
+            class_for(info.tool, call.takes), without_stand_ins(call.arguments, call.takes)
         )
     except ValidationError:  # the tool has changed, and the call has yet to be judged again
         return

@@ -21,6 +21,7 @@ from stategate.graph.markers import (
 )
 from stategate.graph.rules import ANSWERS, ESCALATE, FAIL, Edge, Node, Rules, fact_of, is_between
 from stategate.graph.sentences import sentence_faults
+from stategate.graph.shapes import fact_faults, tool_faults
 from stategate.graph.states import Approval, Chat, Commit
 from stategate.graph.tools import Fact, ToolInfo, info_of, is_staged_tool, is_tool
 
@@ -44,6 +45,9 @@ def find_faults(rules: Rules) -> list[str]:
             faults += [f"{edge.place}: {edge.name} {fault}" for fault in _edge(rules, node, edge)]
     for each in rules.infos:
         faults += [f"tool {each.name} {fault}" for fault in _tool(rules, each)]
+    for name, fact in rules.facts.items():
+        if issubclass(fact, Fact) and not is_tool(fact):
+            faults += [f"fact {name} {fault}" for fault in fact_faults(fact)]
     return list(dict.fromkeys(faults))
 
 
@@ -200,8 +204,7 @@ def _tool(rules: Rules, tool: ToolInfo) -> Iterator[str]:
         yield f"returns {tool.result.__name__}, which has to be a subclass of Fact"
     if tool.may_ask and tool.kind not in ("write", "effect"):
         yield "commits nothing, so it cannot be sent to a person: deny instead"
-    if any(field.alias for field in tool.tool.model_fields.values()):
-        yield "has a field with an alias: use the field's own name"
+    yield from tool_faults(tool)
     for name, bound in tool.bound.items():
         is_staged = is_staged_tool(bound.fact) and info_of(bound.fact) in rules.infos
         if not (is_staged or bound.fact in rules.facts.values()):

@@ -12,6 +12,9 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
+    Secret,
+    SecretBytes,
+    SecretStr,
     StringConstraints,
     ValidationInfo,
     WithJsonSchema,
@@ -19,6 +22,7 @@ from pydantic import (
 from pydantic.fields import FieldInfo
 
 M = TypeVar("M")
+_SECRETS = (Secret, SecretStr, SecretBytes)
 
 
 class Mark(Enum):
@@ -116,6 +120,9 @@ Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@+-]{0,9
 def parts_of(annotation: Any) -> Iterator[Any]:
     """An annotation and everything nested in it, down to but not into models."""
     yield annotation
+    kind = get_origin(annotation) or annotation
+    if isinstance(kind, type) and issubclass(kind, _SECRETS):
+        yield Sensitive
     if isinstance(annotation, FieldInfo):
         yield from annotation.metadata
     elif get_origin(annotation) is not Literal:
@@ -179,6 +186,10 @@ def leaves(
         items = (*(value if keys else ()), *value.values()) if isinstance(value, dict) else value
         for item in items:
             yield from leaves(item, path, markers, keys=keys)
+    elif isinstance(value, _SECRETS):
+        held = value.get_secret_value()
+        held = held.decode(errors="replace") if isinstance(held, bytes) else held
+        yield from leaves(held, path, (*markers, Sensitive), keys=keys)
     elif value is not None:
         yield path, value, markers
 

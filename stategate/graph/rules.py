@@ -115,7 +115,7 @@ class Rules:
             + [[part.function for part in g.opposes] or g.function for g in e.guards]
             for e in self.edges
         ]
-        tools = {name: [each.kind, each.parameters, each.tool] for name, each in self.tools.items()}
+        tools = {name: [each.kind, each.declared, each.tool] for name, each in self.tools.items()}
         homes = {each.__module__ for each in (self.graph, *self.facts.values())}
         homes |= {guard.function.__module__ for guard in self.guards}
         return digest(Fingerprint(homes).of([states, edges, tools, self.facts]))[:12]

@@ -22,6 +22,7 @@ from stategate.graph.markers import (
     marker,
     markers_of,
 )
+from stategate.graph.parameters import parameters_of, portable
 from stategate.jsondata import Json
 
 Kind = Literal["read", "write", "effect", "answer"]
@@ -81,7 +82,8 @@ class ToolInfo:
     name: str
     kind: Kind
     description: str
-    parameters: Json  # the JSON schema that the model sees
+    declared: Json  # the JSON schema of the free arguments
+    parameters: Json  # the same, as the model sees it
     result: type[Fact] | None
     free: tuple[str, ...]  # the arguments that the model chooses
     bound: dict[str, Bound]
@@ -113,13 +115,15 @@ def info_of(tool: type[Tool]) -> ToolInfo:
         return {name: each for name, each in found.items() if each is not None}
 
     bound = marked(Bound)
+    declared = parameters_of(tool, bound)
     words = re.sub(r"(?<=[a-z0-9])(?=[A-Z])|(?<=[A-Z])(?=[A-Z][a-z])", "_", tool.__name__)
     return ToolInfo(
         tool=tool,
         name=tool.__tool_name__ or words.lower(),
         kind=next(kind for base, kind in KINDS.items() if issubclass(tool, base)),
         description=inspect.cleandoc(tool.__doc__ or ""),
-        parameters=_parameters(tool, bound),
+        declared=declared,
+        parameters=portable(declared),
         result=_result_of(tool),
         free=tuple(name for name in tool.model_fields if name not in bound),
         bound=bound,
@@ -136,20 +140,3 @@ def _result_of(tool: type[Tool]) -> type[Fact] | None:
             result = generic["args"][0]
             return result if isinstance(result, type) and result is not NoneType else None
     return None
-
-
-def _parameters(tool: type[Tool], bound: dict[str, Bound]) -> Json:
-    schema: Json = _untitled(tool.model_json_schema())
-    schema.pop("description", None)
-    schema["properties"] = {k: v for k, v in schema.get("properties", {}).items() if k not in bound}
-    schema["required"] = [name for name in schema.get("required", ()) if name not in bound]
-    return schema
-
-
-def _untitled(schema: Any) -> Any:
-    """Titles only repeat the names, and cost tokens on every call."""
-    if isinstance(schema, list):
-        return [_untitled(each) for each in schema]
-    if not isinstance(schema, dict):
-        return schema
-    return {k: _untitled(v) for k, v in schema.items() if k != "title" or not isinstance(v, str)}

@@ -8,6 +8,7 @@ import decimal
 import enum
 import json
 import math
+import sys
 from datetime import UTC, date, datetime, time
 from decimal import Decimal
 from typing import Any
@@ -57,9 +58,11 @@ def checked(column: Column[Any], value: Any) -> Any:
                 raise Refusal(f"{column} cannot hold a number this large")
             return value
         case types.Float():
-            if not math.isfinite(_typed(column, value, float)):
+            if not abs(_typed(column, value, float, int)) <= sys.float_info.max:
                 raise Refusal(f"{column} takes only finite numbers")
-            return value
+            if float(value) != value:
+                raise Refusal(f"{column} cannot hold this many digits")
+            return float(value)
         case types.Numeric():
             return _decimal(column, kind, Decimal(_typed(column, value, Decimal, int)))
         case types.Enum():
@@ -70,7 +73,11 @@ def checked(column: Column[Any], value: Any) -> Any:
             return _text(column, _typed(column, value, str))
         case types.DateTime():
             return _moment(column, kind, _typed(column, value, datetime))
-        case types.Date() | types.Time() | types.LargeBinary():
+        case types.Time():
+            if _typed(column, value, time).tzinfo and not kind.timezone:  # it would be dropped
+                raise Refusal(f"{column} takes a time without an offset from UTC")
+            return value
+        case types.Date() | types.LargeBinary():
             return _typed(column, value, kind.python_type)
         case types.Uuid():
             return _uuid(column, kind, _typed(column, value, UUID, str))
@@ -88,6 +95,8 @@ def is_exact_number(column: Column[Any]) -> bool:
 
 def stored_type(column: Column[Any]) -> types.TypeEngine[Any]:
     kind = column.type
+    if isinstance(kind, types.Interval):  # which only SQLite keeps as a date
+        return kind
     kind = kind.impl_instance if isinstance(kind, types.TypeDecorator) else kind
     return getattr(kind, "data_type", kind)  # a DOMAIN's
 
@@ -133,8 +142,11 @@ def _text(column: Column[Any], value: str) -> str:
 def _moment(column: Column[Any], kind: types.DateTime, value: datetime) -> datetime:
     if kind.timezone != (value.utcoffset() is not None):
         needs = "with" if kind.timezone else "without"
-        raise DefinitionError(f"{column} takes a datetime {needs} a time zone")
-    return value.astimezone(UTC) if kind.timezone else value
+        raise Refusal(f"{column} takes a date and time {needs} an offset from UTC")
+    try:
+        return value.astimezone(UTC) if kind.timezone else value
+    except OverflowError:
+        raise Refusal(f"{column} cannot hold a time this early or late") from None
 
 
 def _uuid(column: Column[Any], kind: types.Uuid[Any], value: UUID | str) -> UUID | str:

@@ -17,12 +17,21 @@ from sqlalchemy import (
     UpdateBase,
     bindparam,
 )
-from sqlalchemy.exc import DataError, DBAPIError
+from sqlalchemy.exc import DBAPIError
 from sqlalchemy.sql import visitors
 
 from stategate.errors import DefinitionError, Refusal
 from stategate.gate.changes import Change
-from stategate.ledger.rows import Rows, Values, check_values, describe, encode, refusal_for, rows_of
+from stategate.ledger.rows import (
+    Rows,
+    Values,
+    check_values,
+    describe,
+    encode,
+    is_bad_value,
+    refusal_for,
+    rows_of,
+)
 
 TableLike = Table | type[Any]
 _IDS = uuid.UUID("6f1d3c0a-52b7-4e89-9a44-0c7be2d5f318")
@@ -74,8 +83,7 @@ class Db:
     def insert(self, table: TableLike, /, **values: Any) -> Any:
         """Add a row. Returns its key, which the database may have chosen."""
         with self._writing(table) as rows:
-            if any(values.get(name) is None for name in rows.given_key):
-                raise _keyless(rows)
+            _require_key(rows, values, rows.given_key)
             row = rows.insert(self._connection, check_values(rows.table, values))
             key = {name: row[name] for name in rows.key_names}
             self._note("insert", rows, key, after={name: row[name] for name in (*key, *values)})
@@ -118,8 +126,10 @@ class Db:
             )
         try:
             return self._connection.execute(query)
-        except (DataError, OverflowError, UnicodeEncodeError):
-            raise Refusal("the database cannot work with a value in this query") from None
+        except Exception as error:
+            if is_bad_value(error):
+                raise Refusal("the database cannot work with a value in this query") from None
+            raise
 
     @contextmanager
     def _writing(self, given: TableLike) -> Iterator[Rows]:
@@ -172,9 +182,17 @@ def _only(result: Result[Any], what: str) -> Row[Any]:
 
 def _key(rows: Rows, given: Any) -> Values:
     key = given if isinstance(given, dict) else {rows.key_names[0]: given}
-    if set(key) != set(rows.key_names) or None in key.values():
+    if set(key) != set(rows.key_names):
         raise _keyless(rows)
+    _require_key(rows, key, rows.key_names)
     return check_values(rows.table, key)
+
+
+def _require_key(rows: Rows, values: Values, names: list[str]) -> None:
+    if any(name not in values for name in names):
+        raise _keyless(rows)
+    if empty := [name for name in names if values[name] is None]:
+        raise Refusal(f"a row of {rows.name} needs a value for {empty[0]}")
 
 
 def _keyless(rows: Rows) -> DefinitionError:

@@ -10,7 +10,7 @@ from sqlalchemy.exc import DBAPIError, MultipleResultsFound, NoResultFound, Stat
 
 from stategate.errors import Refusal
 from stategate.ledger.db import Db
-from stategate.ledger.rows import refusal_for
+from stategate.ledger.rows import is_bad_value, refusal_for
 from stategate.storage.borrowers import TimeLimit, within
 from stategate.storage.lent import Lent
 
@@ -64,11 +64,13 @@ class Handles:
             raise Refusal("no matching row") from None
         except MultipleResultsFound:
             raise Refusal("more than one matching row") from None
-        except (StatementError, OverflowError) as error:
+        except (StatementError, OverflowError, UnicodeEncodeError) as error:
             if isinstance(error, DBAPIError) and (refusal := refusal_for(error)):
                 raise refusal from None
             if isinstance(getattr(error, "orig", error), OverflowError):
                 raise Refusal("the database cannot work with a number this large") from None
+            if is_bad_value(error):
+                raise Refusal("the database cannot work with one of these values") from None
             raise
 
     def _flushed(self, function: Callable[["Handles"], T]) -> T:

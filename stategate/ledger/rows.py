@@ -2,12 +2,13 @@
 
 import functools
 import re
+import sqlite3
 from collections.abc import Mapping
 from decimal import Decimal
 from typing import Any
 
 from sqlalchemy import ClauseElement, Column, Connection, Table, bindparam
-from sqlalchemy.exc import DataError, DBAPIError, IntegrityError
+from sqlalchemy.exc import DataError, DBAPIError, IntegrityError, StatementError
 
 from stategate.errors import DefinitionError, Refusal
 from stategate.jsondata import Json
@@ -19,6 +20,12 @@ Values = Mapping[str, Any]
 HELD = "stategate_held"  # marks a statement whose only row the one before it has locked
 _DEFAULT_SCALE = 10
 _NOT_ALLOWED = "42501"
+_TOO_BIG = "54"  # as for a text that no index can hold
+_PARSERS = ("tsquery", "tsvector", "jsonpath")  # they call a bad value a syntax error
+_SQLITE_BAD_VALUE = re.compile(
+    "integer overflow|too complex|too many SQL variables|tree is too large|malformed JSON"
+    "|JSON path|fts5: syntax|unterminated string|user-defined function raised"
+)
 _CONSTRAINTS = {
     "23502": "not-null",
     "23503": "foreign key",
@@ -87,7 +94,9 @@ class Rows:
         sums = {}
         for name, delta in deltas.items():
             column, held = self.table.c[name], row[name]
-            if not is_exact_number(column) or delta is None:
+            if delta is None:
+                raise Refusal(f"there is no number to add to {column}")
+            if not is_exact_number(column):
                 raise DefinitionError(
                     f"add needs an Integer or Numeric column and a number: {column}"
                 )
@@ -159,9 +168,23 @@ def refusal_for(error: DBAPIError, table: Table | None = None) -> Refusal | None
         )
     if code == _NOT_ALLOWED and details and details.source_function == "ExecWithCheckOptions":
         return ConstraintRefusal("this change breaks a row-level security policy")
-    if isinstance(error, DataError):
+    if is_bad_value(error):
         return Refusal(f"a value does not fit its column{f' in {name}' if name else ''}")
     return None
+
+
+def is_bad_value(error: BaseException) -> bool:
+    """Whether a statement failed for a value in it, which a model may have chosen."""
+    cause = error.orig if isinstance(error, StatementError) else None
+    if isinstance(cause, sqlite3.OperationalError):  # one code covers these and faulty SQL
+        return bool(_SQLITE_BAD_VALUE.search(str(cause)))
+    source = getattr(getattr(cause, "diag", None), "source_file", None) or ""
+    return (
+        isinstance(error, DataError | OverflowError | UnicodeEncodeError)
+        or isinstance(cause, ValueError | LookupError | ArithmeticError)  # from a column's type
+        or sqlstate(cause and error).startswith(_TOO_BIG)
+        or source.startswith(_PARSERS)
+    )
 
 
 def _bound(key: Values) -> Values:

@@ -168,6 +168,6 @@ async def _tools(client: "Client") -> dict[str, Pin]:
                 input_schema=tool.input_schema,
                 output_schema=tool.output_schema,
             )
-        if not (cursor := page.next_cursor):
+        if (cursor := page.next_cursor) is None:  # an empty one is a cursor too
             return tools
     raise ValueError(f"its list has more than {MAX_PAGES} pages")

@@ -2,18 +2,20 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from copy import deepcopy
+from functools import reduce
+from operator import getitem
 from typing import Any
 
 from stategate.errors import DefinitionError, import_extra
+from stategate.graph.parameters import each_part
 from stategate.jsondata import Json
+from stategate.mcp.patterns import compiled
 from stategate.text import clip
 
 # Only those that need no further package, so that every worker decides alike.
 _FORMATS = ("date", "email", "ipv4", "ipv6", "uuid")
-_PATTERN_PIECE = re.compile(r"\\.|\[(?:\\.|[^\]\\])*\]|\$")
-_NAMED = ("properties", "patternProperties", "$defs", "definitions")
-_DATA = ("const", "default", "enum", "examples")
 
 
 class Schema:
@@ -25,17 +27,14 @@ class Schema:
             {"$schema": str(schema.get("$schema"))}, jsonschema.Draft202012Validator
         )
         try:
-            dialect.check_schema(schema)
-        except jsonschema.SchemaError as error:
-            raise DefinitionError(f"{owner} is not valid: {clip(error.message, 200)}") from None
-        if outside := [each for each in _references(rules) if not each.startswith("#")]:
-            raise DefinitionError(
-                f"{owner} refers to {clip(outside[0], 100)!r}, which cannot be pinned: "
-                "have the server put that part in its schema"
-            )
+            dialect.check_schema(schema, format_checker=None)
+            rules = each_part(rules, lambda part: _usable(part, schema, owner))
+        except (jsonschema.SchemaError, re.error) as error:
+            reason = clip(getattr(error, "message", str(error)), 200)
+            raise DefinitionError(f"{owner} is not valid: {reason}") from None
 
         def pattern(validator: Any, regex: str, value: Any, _: Any) -> Iterator[Exception]:
-            if isinstance(value, str) and not re.search(_as_ecma(regex), value, re.ASCII):
+            if isinstance(value, str) and not compiled(regex).search(value):
                 yield jsonschema.ValidationError("no match")
 
         self._validator = jsonschema.validators.extend(dialect, {"pattern": pattern})(
@@ -44,30 +43,70 @@ class Schema:
             format_checker=jsonschema.FormatChecker(_FORMATS),
         )
 
-    def fault(self, value: Any) -> str | None:
-        """The first field that breaks a rule, and the rule. The value may be secret, so not it."""
-        error = next(self._validator.iter_errors(value), None)
-        if error is None:
-            return None
-        where = clip(".".join(map(str, error.absolute_path)), 60)
-        rule = clip(json.dumps({error.validator or "allowed": error.validator_value}), 200)
-        return f"{where}: has to satisfy {rule}".removeprefix(": ")
+    def fault(
+        self, value: Any, names: Mapping[str, str] | None = None, unknown: Collection[str] = ()
+    ) -> str | None:
+        """The first field that breaks a rule, and the rule. The value may be secret, so not it.
+
+        `names` are what the reader calls the arguments. The `unknown` ones have no value yet.
+        """
+        for error in self._validator.iter_errors(value):
+            if not (error.absolute_path and error.absolute_path[0] in unknown):
+                return _in_words(error, names or {})
+        return None
+
+    def without_nulls(self, value: Json) -> Json:
+        """Without each property that is `null` and may not be."""
+        value = deepcopy(value)
+        for error in list(_with_causes(self._validator.iter_errors(value))):
+            *outer, name = error.absolute_path or [None]
+            is_property = isinstance(name, str) and name in error.absolute_schema_path
+            if error.instance is None and is_property:
+                reduce(getitem, outer, value).pop(name, None)
+        return value
 
 
-def _as_ecma(regex: str) -> str:
-    """Python's `$` also matches before a last line break. JSON Schema's does not."""
-    return _PATTERN_PIECE.sub(lambda piece: r"\Z" if piece[0] == "$" else piece[0], regex)
+def resolved(root: Json, reference: str) -> Any:
+    referencing = import_extra("referencing.jsonschema", "mcp")
+    resource = referencing.DRAFT202012.create_resource(root)
+    return referencing.EMPTY_REGISTRY.resolver_with_root(resource).lookup(reference).contents
 
 
-def _references(node: Any) -> Iterator[str]:
-    if isinstance(node, list):
-        for each in node:
-            yield from _references(each)
-    elif isinstance(node, dict):
-        for key, value in node.items():
-            if key in ("$ref", "$dynamicRef") and isinstance(value, str):
-                yield value
-            elif key in _NAMED and isinstance(value, dict):
-                yield from _references(list(value.values()))
-            elif key not in _DATA:
-                yield from _references(value)
+def _usable(part: Json, root: Json, owner: str) -> Json:
+    for reference in (part.get("$ref"), part.get("$dynamicRef")):
+        if isinstance(reference, str) and not _is_inside(root, reference):
+            raise DefinitionError(
+                f"{owner} refers to {clip(reference, 100)!r}, which cannot be pinned: "
+                "have the server put that part in its schema"
+            )
+    if isinstance(part.get("pattern"), str):
+        compiled(part["pattern"])
+    if keyed := part.get("patternProperties"):
+        part["patternProperties"] = {compiled(key).pattern: each for key, each in keyed.items()}
+    return part
+
+
+def _is_inside(root: Json, reference: str) -> bool:
+    try:
+        return reference.startswith("#") and resolved(root, reference) is not None
+    except import_extra("referencing.exceptions", "mcp").Unresolvable:
+        return False
+
+
+def _with_causes(errors: Iterable[Any]) -> Iterator[Any]:
+    for error in errors:
+        yield error
+        yield from _with_causes(error.context)
+
+
+def _in_words(error: Any, names: Mapping[str, str]) -> str:
+    path, rule = [str(each) for each in error.absolute_path], error.validator_value
+    if path:
+        path[0] = names.get(path[0], path[0])
+    elif error.context:
+        branches = {each.relative_schema_path[0]: each for each in reversed(error.context)}
+        return ", or ".join(_in_words(branches[each], names) for each in sorted(branches))
+    told = json.dumps({error.validator or "allowed": rule})
+    if not path:
+        told = re.sub(r'"([^"]*)"', lambda each: f'"{names.get(each[1], each[1])}"', told)
+    return f"{clip('.'.join(path), 60)}: has to satisfy {clip(told, 200)}".removeprefix(": ")

@@ -2,7 +2,6 @@
 
 import keyword
 import re
-from copy import deepcopy
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, ClassVar, Self
@@ -10,8 +9,12 @@ from typing import Any, ClassVar, Self
 from pydantic import create_model, model_validator
 
 from stategate.errors import DefinitionError
+from stategate.gate.bindings import awaited_in
+from stategate.graph.markers import Bound, marker, markers_of
 from stategate.graph.tools import Effect, Fact, Read, Tool
+from stategate.graph.values import written
 from stategate.jsondata import Json
+from stategate.mcp.flat import Flat, flattened, offered
 from stategate.mcp.pinfile import Pin, read_pins
 from stategate.mcp.schemas import Schema
 
@@ -41,13 +44,18 @@ class Remote:
     arguments: dict[str, str]  # by field
     input: Schema
     output: Schema | None
+    flat: Flat
 
     def default_of(self, argument: str) -> Any:
-        rules = self.pin.input_schema["properties"][argument]
+        rules = self.flat.properties[argument]
         return rules.get("default") if isinstance(rules, dict) else None
 
     def requires(self, argument: str) -> bool:
-        return argument in self.pin.input_schema.get("required", ())
+        return argument in self.flat.required
+
+    @property
+    def fields(self) -> dict[str, str]:
+        return {argument: field for field, argument in self.arguments.items()}
 
 
 class McpTool(Tool):
@@ -62,6 +70,10 @@ class McpTool(Tool):
             return
         remote = cls.__remote__
         cls.__doc__ = cls.__doc__ or remote.pin.description or remote.name
+        for branches in remote.flat.choices:
+            needs = dict.fromkeys(_free(cls, each) for each in branches)
+            if len(needs) > 1 and all(needs):
+                cls.__doc__ += f"\n\nGive {', or '.join(needs)}."
         if unknown := [each for each in cls.model_fields if each not in remote.arguments]:
             raise DefinitionError(
                 f"{cls.__name__} has the field {unknown[0]!r}, and {remote.name} takes only: "
@@ -73,25 +85,45 @@ class McpTool(Tool):
     @classmethod
     def model_json_schema(cls, *_: Any, **__: Any) -> Json:
         """The pinned schema, under the fields' names."""
-        schema, fields = deepcopy(cls.__remote__.pin.input_schema), cls.__remote__.arguments
-        schema.pop("$schema", None)
-        return schema | {
-            "properties": {field: schema["properties"][name] for field, name in fields.items()},
-            "required": [name for name, field in cls.model_fields.items() if field.is_required()],
-            "additionalProperties": False,
+        remote = cls.__remote__
+        schema = offered(remote.pin.input_schema, remote.flat, remote.arguments, _bound(cls))
+        return schema | {"required": [k for k, v in cls.model_fields.items() if v.is_required()]}
+
+    @model_validator(mode="before")
+    @classmethod
+    def _without_nulls(cls, fields: Any) -> Any:
+        remote = cls.__remote__
+        if not isinstance(fields, dict):
+            return fields
+        names = {name: remote.arguments[name] for name in fields if name in remote.arguments}
+        kept = remote.input.without_nulls({names[name]: fields[name] for name in names})
+        free = names.keys() - _bound(cls)
+        return {name: each for name, each in fields.items() if name not in free} | {
+            name: kept[names[name]] for name in free if names[name] in kept
         }
 
     @model_validator(mode="after")
     def _fits_the_pin(self) -> Self:
-        if fault := self.__remote__.input.fault(arguments_of(self)):
+        remote = self.__remote__
+        awaited = [remote.arguments[name] for name in awaited_in(self)]
+        if fault := remote.input.fault(arguments_of(self), remote.fields, awaited):
             raise ValueError(fault)
         return self
+
+
+def _bound(tool: type[McpTool]) -> list[str]:
+    return [name for name, markers in markers_of(tool).items() if marker(markers, Bound)]
+
+
+def _free(tool: type[McpTool], arguments: list[str]) -> str:
+    names = (tool.__remote__.fields.get(each, each) for each in dict.fromkeys(arguments))
+    return " and ".join(name for name in names if name not in _bound(tool))
 
 
 def arguments_of(call: McpTool) -> Json:
     """What is sent. Defaults are, so that the server acts on what the guards saw."""
     remote = call.__remote__
-    values = {remote.arguments[k]: v for k, v in call.model_dump(mode="json").items()}
+    values = {remote.arguments[k]: v for k, v in written(call).items()}
     return {
         name: value
         for name, value in values.items()
@@ -140,17 +172,21 @@ class Pins:
 def _remote(name: str, pin: Pin, owner: str) -> Remote:
     takes = Schema(pin.input_schema, f"{owner}'s input schema")
     gives = Schema(pin.output_schema, f"{owner}'s output schema") if pin.output_schema else None
-    named = pin.input_schema.get("properties", {})
+    try:
+        flat = flattened(pin.input_schema, pin.input_schema)
+    except RecursionError:
+        raise DefinitionError(f"{owner}'s input schema is defined by itself") from None
+    named = flat.properties
     arguments = {_field_name(each): each for each in named}
     if len(arguments) < len(named):
         raise DefinitionError(f"{owner} has arguments whose names differ only in punctuation")
-    if unnamed := [each for each in pin.input_schema.get("required", ()) if each not in named]:
+    if unnamed := [each for each in flat.required if each not in named]:
         raise DefinitionError(f"{owner} requires {unnamed[0]!r}, which is not in its properties")
-    return Remote(name, pin, arguments, takes, gives)
+    return Remote(name, pin, arguments, takes, gives, flat)
 
 
 def _field(remote: Remote, argument: str) -> tuple[Any, Any]:
-    rules = remote.pin.input_schema["properties"][argument]
+    rules = remote.flat.properties[argument]
     kind = _TYPES.get(str(rules.get("type")), Any) if isinstance(rules, dict) else Any
     if remote.requires(argument):
         return kind, ...

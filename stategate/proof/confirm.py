@@ -21,6 +21,7 @@ from stategate.gate.way import as_then
 from stategate.graph.markers import UserWords, fields_marked, leaves
 from stategate.graph.rules import Rules
 from stategate.graph.states import Chat
+from stategate.graph.values import written
 from stategate.jsondata import Json, validate
 from stategate.proof.decisions import Theory
 from stategate.proof.examples import Example, NoExample
@@ -260,7 +261,7 @@ class _Driver:
         self._record(verdict)
 
     def _valid(self, record: Record) -> Json:
-        return validate(record.model, self.example.fields(record)).model_dump(mode="json")
+        return written(validate(record.model, self.example.fields(record)))
 
     def _words(self, steps: list[PathMove]) -> tuple[str, ...]:
         """Where the user can speak, they have said all that a call has to take from their words."""

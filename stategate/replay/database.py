@@ -8,6 +8,7 @@ from stategate.errors import DefinitionError, Refusal
 from stategate.gate.events import Looked
 from stategate.gate.needs import Look
 from stategate.graph.tools import ToolInfo
+from stategate.graph.values import fact_json, restored
 from stategate.jsondata import canonical
 from stategate.ledger import Handles, is_handle
 from stategate.storage.lent import Lent
@@ -34,7 +35,7 @@ class ReadBodies:
             return None
         given = json.loads(arguments)
         try:
-            call = tool.tool.model_validate(given)
+            call = restored(tool.tool, given)
             fact = Handles(self._connection).lend(
                 lambda h: body.function(call, *map(h.of, kinds)), body.limit
             )
@@ -43,5 +44,5 @@ class ReadBodies:
             return Looked(tool=tool.name, arguments=given, refusal=clip(str(refusal), 500))
         if type(fact) is not tool.result:
             raise DefinitionError(f"{body.place}: {tool.name} returned {type(fact).__name__}")
-        result = fact.model_dump(mode="json", exclude_computed_fields=True)
+        result = fact_json(fact)
         return Looked(tool=tool.name, arguments=given, result=result)

@@ -16,7 +16,8 @@ from stategate.gate.run import Run
 from stategate.gate.wording import call_in_words, denial_in_words
 from stategate.graph.rules import Edge, Rules
 from stategate.graph.tools import ToolInfo, info_of
-from stategate.jsondata import Json, canonical, load_arguments, validate
+from stategate.graph.values import call_from, call_json
+from stategate.jsondata import Json, canonical, load_arguments
 from stategate.masking import masked
 
 Verdict = Literal["allow", "deny", "ask", "unknown"]
@@ -90,8 +91,8 @@ class Evidence:
             given = load_arguments(arguments)[0] | bound_arguments(run, edges[0].tool)
             for read, fields in fetches:
                 wanted = {argument: given[field] for argument, field in fields if field in given}
-                call = validate(read.tool, wanted | bound_arguments(run, read))
-                if looked := self.find(Look(read, call.model_dump(mode="json"))):
+                call = call_from(read.tool, wanted | bound_arguments(run, read))
+                if looked := self.find(Look(read, call_json(call))):
                     run.looked += (looked,)
         return run
 

@@ -26,7 +26,7 @@ def fact_in(result: str, kind: type[Fact]) -> Fact | None:
     if len(names) == 1 and not (isinstance(value, dict) and names[0] in value):
         value = {names[0]: value}
     try:
-        return kind.model_validate(value, extra="ignore")
+        return kind.model_validate(value, extra="ignore", by_name=True)
     except Exception:  # a user's validator may raise anything
         return None
 

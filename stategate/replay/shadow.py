@@ -18,6 +18,7 @@ from stategate.graph.markers import UserWords, fields_marked, marks
 from stategate.graph.rules import fact_of
 from stategate.graph.states import Approval, Confirmation
 from stategate.graph.tools import ToolInfo
+from stategate.graph.values import fact_json
 from stategate.jsondata import Json, load_arguments, validate
 from stategate.replay.evidence import Evidence, Reader, Ruling, Verdict, rule_of, stopped
 from stategate.replay.results import fact_in, facts_used, has_failed
@@ -174,7 +175,7 @@ class _Walk:
         elif kind and kind in self.shadow.used:
             self.run.facts.pop(kind.__name__, None)  # an older one must not pass for this one
             if recorded is not None and (fact := fact_in(recorded, kind)) is not None:
-                result = fact.model_dump(mode="json", exclude_computed_fields=True)
+                result = fact_json(fact)
                 self.run.secrets += marks(fact)["secrets"]
             else:
                 self.shadow.unfit[tool.name] += 1
@@ -246,7 +247,7 @@ class _Walk:
 def _opening(shadow: Shadow, transcript: Transcript) -> Run:
     rules, given = shadow.rules, transcript.input
     try:
-        given = validate(rules.input, given).model_dump(mode="json")
+        given = fact_json(validate(rules.input, given))
     except InputError:  # an input that is known in part still serves bound arguments
         given = dict(given)
     words = (given.get(name) for name in fields_marked(rules.input, UserWords))

@@ -7,6 +7,7 @@ from temporalio import workflow
 from stategate.agent.agent import Agent
 from stategate.engine.reports import Result
 from stategate.graph.tools import Fact
+from stategate.graph.values import fact_json
 
 
 async def run_child(agent: Agent | str, input: Fact, **options: Any) -> Result:
@@ -14,5 +15,5 @@ async def run_child(agent: Agent | str, input: Fact, **options: Any) -> Result:
     # Temporal's default terminates it with its parent, perhaps between a commit and its effect.
     options.setdefault("parent_close_policy", workflow.ParentClosePolicy.REQUEST_CANCEL)
     name = agent if isinstance(agent, str) else agent.name
-    result = await workflow.execute_child_workflow(name, input.model_dump(mode="json"), **options)
+    result = await workflow.execute_child_workflow(name, fact_json(input), **options)
     return Result.model_validate(result)

@@ -28,6 +28,7 @@ from stategate.errors import InputError, RunFailed, SetupError
 from stategate.gate.awaited import awaited
 from stategate.gate.signals import Signed, read_signal
 from stategate.graph.tools import Fact
+from stategate.graph.values import fact_json
 from stategate.jsondata import Json
 from stategate.runtime.connection import task_queue
 from stategate.runtime.page import command_about
@@ -60,7 +61,7 @@ class RunHandle:
         with run._errors():
             await client.start_workflow(
                 agent if isinstance(agent, str) else agent.name,
-                input.model_dump(mode="json") if isinstance(input, Fact) else input,
+                fact_json(input) if isinstance(input, Fact) else input,
                 id=id,
                 task_queue=queue or task_queue(),
                 request_eager_start=isinstance(agent, Agent) and agent.express,

@@ -22,6 +22,7 @@ from stategate.engine.timing import Timing
 from stategate.errors import InputError
 from stategate.gate.events import Event
 from stategate.graph.tools import Fact
+from stategate.graph.values import fact_json
 from stategate.jsondata import Json
 from stategate.memory import MemoryStore
 from stategate.models import Model, ModelError
@@ -67,7 +68,7 @@ class Bench:
     ) -> "BenchRun":
         """Start a run, and take it as far as it goes without a person."""
         run = BenchRun(self, agent, model if isinstance(model, Model) else InProcessModel(model))
-        fields = input.model_dump(mode="json") if isinstance(input, Fact) else input
+        fields = fact_json(input) if isinstance(input, Fact) else input
         payload = {"input": json.dumps(fields), "workflow_id": run.id, "options": options}
         return run.order("start", payload)
 

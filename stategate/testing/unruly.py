@@ -26,6 +26,7 @@ from stategate.graph.faults import rules_of
 from stategate.graph.rules import Rules
 from stategate.graph.states import Approval
 from stategate.graph.tools import Fact
+from stategate.graph.values import fact_json
 from stategate.jsondata import Json, validate
 from stategate.testing.bench import Bench, BenchRun
 from stategate.testing.moves import STAFF, STRANGER, TEMPERS, Reply, Signal, Sleep, Temper, Unruly
@@ -71,7 +72,7 @@ def unleash(
     hypothesis = import_extra("hypothesis", "testing")
     st = import_extra("hypothesis.strategies", "testing")
     rules = check_agent(agent)
-    given = [each.model_dump(mode="json") if isinstance(each, Fact) else each for each in inputs]
+    given = [fact_json(each) if isinstance(each, Fact) else each for each in inputs]
     if not given or examples < 1 or moves < 2:
         raise InputError("unleash needs an input for the agent, an example and two moves at least")
     for each in given:

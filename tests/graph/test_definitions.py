@@ -67,7 +67,7 @@ def tool(field, base="Write"):
         (tool("pass", "Read"), USE, "what it returns"),
         (tool("__tool_name__ = 'pay'"), USE, "two tools are named pay"),
         (tool("__tool_name__ = 'a b'"), USE, "ASCII"),
-        (tool("x: int = Field(alias='y')"), USE, "alias"),
+        (tool("y: int; x: int = Field(alias='y')"), USE, "also names 'y'"),
         (tool("x: Annotated[Id, Bound(Account, 'id')]"), USE, "no tool's result"),
         (tool("x: Annotated[Id, Bound(Fact, 'id')]"), USE, "does not exist"),
         (tool("x: Annotated[Id, Origin()]"), USE, "unknown origin"),

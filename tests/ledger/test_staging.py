@@ -94,6 +94,9 @@ def test_a_long_decimal_is_kept_exactly_or_refused(database):
         (lambda db: db.insert(samples, **KEY, price=Decimal("0.001")), "decimal places"),
         (lambda db: db.insert(samples, **KEY, price=Decimal("NaN")), "this large"),
         (lambda db: db.insert(samples, **KEY, extra=["\0"]), "NUL"),
+        (lambda db: db.insert(samples, **KEY, at=datetime(2030, 1, 1)), "with an offset"),
+        (lambda db: db.set(accounts, None, cents=1), "needs a value for id"),
+        (lambda db: db.add(accounts, "A", cents=None), "no number to add"),
         (lambda db: db.insert(samples, **KEY, kind="c"), "one of: a, b"),
         (lambda db: db.insert(samples, **KEY, account="Z"), "a foreign key constraint$"),
         (
@@ -115,7 +118,6 @@ def test_what_the_data_does_not_allow_is_a_refusal(database, body, message):
         (lambda db: db.add(accounts, "A", cents=True), "takes int, not bool"),
         (lambda db: db.add(accounts, "A", owner="x"), "Integer or Numeric"),
         (lambda db: db.insert(samples, **KEY, price=0.1), "not float"),
-        (lambda db: db.insert(samples, **KEY, at=datetime(2030, 1, 1)), "with a time zone"),
         (lambda db: db.set(accounts, "A", cent=1), "no column 'cent'"),
         (lambda db: db.set(accounts, "A", id="Z"), "cannot change"),
         (lambda db: db.insert(accounts, cents=1), "whole key"),

@@ -21,6 +21,7 @@ from stategate.gate.needs import Finish
 from stategate.graph.faults import rules_of
 from stategate.graph.markers import Mark, Owner, Requester, UserWords, fields_marked, marks
 from stategate.graph.tools import Fact
+from stategate.graph.values import fact_json
 from stategate.jsondata import MAX_INPUT_BYTES, load_object, validate
 from stategate.storage.schema import runs
 
@@ -47,7 +48,7 @@ def first_step(deployment: Deployment, order: Order) -> Step:
         graph=rules.version,
         state=rules.initial,
         fact=rules.input.__name__,
-        input=given.model_dump(mode="json"),
+        input=fact_json(given),
         limits=options.limits(agent.budget),
         strikes=agent.strikes,
         people=agent.people and options.people,

@@ -147,7 +147,7 @@ class _Case:
             takes = earlier.takes if earlier else takes_of(run, info)
             given = fields if earlier else _with_bound(run, info, fields)
             tool, given = class_for(info.tool, takes), without_stand_ins(given, takes)
-            call = call_from(tool, given, digits, aliases=self.by == "model")
+            call = call_from(tool, given, digits, aliases=self.by != "person")
             facts = marks(call) | {"arguments": call_json(call, without=tuple(takes or ()))}
             if not earlier:
                 _require_room(run, info, facts["arguments"])

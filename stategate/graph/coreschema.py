@@ -19,13 +19,14 @@ _COLLECTIONS = {"tuple": tuple, "set": set, "frozenset": frozenset}
 
 
 @cache
-def reader(model: type[BaseModel]) -> SchemaValidator:
-    """Takes `null` as left out where there is a default, and `None` is no value of the type."""
+def reader(model: type[BaseModel], *, defaults: bool) -> SchemaValidator:
+    """With `defaults`, `null` counts as left out where `None` is no value of the type."""
     schema = model.__pydantic_core_schema__
     known = {node["ref"]: node for node in nodes(schema) if "ref" in node}
 
     def changed(node: Node) -> Node:
-        if node["type"] == "default" and not _takes_none(node["schema"], known):
+        may_default = node["type"] == "default" and (defaults or node.get("default", ...) is None)
+        if may_default and not _takes_none(node["schema"], known):
             or_null = core_schema.nullable_schema(node["schema"])
             return node | {"schema": core_schema.no_info_after_validator_function(_given, or_null)}
         if node["type"] in _TAKES_OBJECTS:

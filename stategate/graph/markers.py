@@ -21,7 +21,10 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
+from stategate.text import clip
+
 M = TypeVar("M")
+_LONGEST_ENTITY = 600  # characters; PostgreSQL indexes at most about 2,700 bytes
 _SECRETS = (Secret, SecretStr, SecretBytes)
 
 
@@ -212,5 +215,5 @@ def marks(value: BaseModel | None) -> dict[str, Any]:
             if Sensitive in markers:
                 secrets[str(leaf)] = None
             elif entity := marker(markers, Entity):
-                entities[f"{entity.kind}:{leaf}"] = None
+                entities[clip(f"{entity.kind}:{leaf}", _LONGEST_ENTITY)] = None
     return {"entities": tuple(entities), "secrets": tuple(secrets)}

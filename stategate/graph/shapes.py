@@ -103,7 +103,7 @@ def _example(part: Json, root: Json, text: str, depth: int = 0) -> Any:
             items = part.get("prefixItems") or ([] if depth > 2 else [part.get("items", {})])
             return [_example(each, root, text, depth + 1) for each in items]
         case "integer" | "number":
-            least = part.get("minimum", part.get("exclusiveMinimum", 0))
+            least = part.get("minimum") or part.get("exclusiveMinimum") or 0
             return min(least + 1, part.get("maximum", least + 1))
         case "boolean":
             return True

@@ -23,9 +23,9 @@ class Unstable(InputError):
 def call_from(
     tool: type[M], fields: Json, digits: Digits | None = None, *, aliases: bool = False
 ) -> M:
-    """Strictly: nothing is coerced, and no unknown field is taken. A model writes `aliases`."""
+    """Strictly: nothing is coerced, and no unknown field is taken. People use no `aliases`."""
     with refusing():
-        call: M = reader(tool).validate_json(
+        call: M = reader(tool, defaults=True).validate_json(
             json.dumps(fields),
             strict=True,
             extra="forbid",
@@ -69,5 +69,5 @@ def fact_json(fact: BaseModel) -> Json:
 
 def restored(kind: type[M], value: Json) -> M:
     """From the journal. The class may have changed since, so this is not strict."""
-    made: M = reader(kind).validate_json(json.dumps(value), by_name=True)
+    made: M = reader(kind, defaults=False).validate_json(json.dumps(value), by_name=True)
     return made

@@ -11,6 +11,7 @@ from decimal import Decimal, localcontext
 from sqlalchemy import Connection, bindparam, func, select
 
 from stategate.errors import DefinitionError
+from stategate.jsondata import digest
 from stategate.ledger.columns import EXACT
 from stategate.storage import schema, uuid7
 
@@ -43,6 +44,11 @@ class Tally:
             raise DefinitionError(f"the limit {self.limit!r} needs a window longer than zero")
 
 
+def _indexed(key: str) -> str:
+    """PostgreSQL indexes at most about 2,700 bytes."""
+    return key if len(key.encode()) <= 2000 else digest(key)
+
+
 def is_amount(number: object) -> bool:
     if isinstance(number, Decimal):
         return number.is_finite() and number >= 0
@@ -65,7 +71,7 @@ def exceeded(
         for tally in tallies:
             counter = (tally.limit, tally.key)
             adding[counter] = adding.get(counter, Decimal(0)) + tally.amount
-            where = {"limit": tally.limit, "key": tally.key, "since": now - tally.window}
+            where = {"limit": tally.limit, "key": _indexed(tally.key), "since": now - tally.window}
             total = sum(map(Decimal, connection.scalars(_AMOUNTS, where)), adding[counter])
             if total > tally.at_most:
                 return tally, total
@@ -74,5 +80,5 @@ def exceeded(
 
 def count(connection: Connection, tallies: Iterable[Tally], run_id: str, now: datetime) -> None:
     for tally in tallies:
-        row = {"limit_name": tally.limit, "key": tally.key, "amount": str(tally.amount)}
+        row = {"limit_name": tally.limit, "key": _indexed(tally.key), "amount": str(tally.amount)}
         connection.execute(_INSERT, {**row, "id": uuid7(), "run_id": run_id, "at": now})

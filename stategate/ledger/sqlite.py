@@ -6,12 +6,11 @@ Temporary triggers, which only this connection has, report each row before it is
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import Dialect, MetaData, Table
+from sqlalchemy import Dialect, Enum, MetaData, Table, Uuid
 
 from stategate.errors import Refusal
 from stategate.jsondata import Json
@@ -90,8 +89,8 @@ class SqliteWatch:
         for (name, _), (before, after, is_numbered) in rows.items():
             if before != after:
                 read = partial(_as_json, self._declared.get(name), self._connection.dialect)
-                shape = reporter.tables[name].shape
-                yield RowChange(shape, before and read(before), after and read(after), is_numbered)
+                old, new = before and read(before, before), after and read(after, before or {})
+                yield RowChange(reporter.tables[name].shape, old, new, is_numbered)
 
 
 class _Reporter:
@@ -279,14 +278,19 @@ def _terms(create_index: str) -> list[str]:
     return [re.sub(r"(?i)\s+(asc|desc)\s*$", "", each) for each in terms]
 
 
-def _as_json(table: Table | None, dialect: Dialect, row: Json) -> Json:
+def _as_json(table: Table | None, dialect: Dialect, row: Json, held: Json) -> Json:
     """SQLite stores dates, decimals and booleans as text and numbers. Their columns know better."""
     values = dict(row)
     for column in table.c if table is not None else ():
         convert = stored_type(column).dialect_impl(dialect).result_processor(dialect, None)
         if convert and column.name in row:
-            with suppress(ValueError, TypeError, LookupError):  # any column can hold anything
+            try:
                 values[column.name] = convert(row[column.name])
+            except (ValueError, TypeError, LookupError):  # any column can hold anything
+                is_new = row[column.name] != held.get(column.name)
+                # These two are written from any text, and no later query could read the row.
+                if is_new and isinstance(stored_type(column), Enum | Uuid):
+                    raise Refusal(f"a value does not fit {column}") from None
     return {name: to_json(value) for name, value in values.items()}
 
 

@@ -20,6 +20,7 @@ from stategate import (
     Agent,
     Approval,
     Bound,
+    Db,
     DefinitionError,
     Fact,
     Graph,
@@ -143,7 +144,7 @@ def started(bench, tool, *tries):
         return True
 
     @tools.body
-    def use(call: tool, opening: Opening) -> None:
+    def use(call: tool, db: Db, opening: Opening) -> None:
         seen.append(call)
 
     agent = Agent(name="a", graph=graph_of(tool, notes), tools=tools, instructions="Go.")
@@ -246,7 +247,7 @@ def test_a_default_does_not_stand_in_for_a_bound_field_without_a_value(bench):
 
 def test_a_tool_that_contains_itself_shows_its_arguments():
     class Use(Write):
-        parts: list["Use"] = []
+        parts: list["Use"]
 
     assert "$ref" not in info_of(Use).parameters
     assert list(info_of(Use).parameters["properties"]) == ["parts"]
@@ -278,9 +279,8 @@ def test_a_fact_that_would_lose_a_field_is_refused(field):
     class Get(Read[create_model("Account", __base__=Fact, x=field)]):
         pass
 
+    class Reads(Graph):
+        get = allow(Get, final=True)
+
     with pytest.raises(DefinitionError, match="would lose 'x'"):
-
-        class Reads(Graph):
-            get = allow(Get, final=True)
-
         rules_of(Reads)

@@ -4,11 +4,12 @@ from contextlib import closing
 from datetime import UTC, date, datetime, time, timedelta, timezone
 from decimal import Decimal
 from hashlib import shake_128
+from typing import Annotated
 
 import pytest
 import sqlalchemy as sa
 
-from stategate import Agent, Db, Graph, Refusal, Toolbox, Write, allow
+from stategate import Agent, Commit, Db, Entity, Graph, Limit, Refusal, Toolbox, Write, allow
 from stategate.gate import events as e
 from stategate.storage import Database
 from stategate.testing import call, in_order
@@ -55,10 +56,14 @@ def test_no_value_is_a_fault(database_url):
 
                 def work(handles, body=body, column=things.c[name], value=value):
                     body(handles, column, value)
-                    handles.db.all(sa.select(things))  # a row that cannot be read fails later runs
 
                 try:
-                    dry_run(database, work, tables=things.metadata)
+                    dry_run(
+                        database,
+                        work,
+                        lambda h: h.db.all(sa.select(things)),
+                        tables=things.metadata,
+                    )
                 except Refusal:
                     refused.add((name, way))
                 except Exception as error:
@@ -96,3 +101,28 @@ def test_a_time_without_an_offset_is_a_denial_that_the_model_corrects(any_bench)
     assert "with an offset" in denial.reason
     [row] = any_bench.rows(things)
     assert row.zoned.replace(tzinfo=row.zoned.tzinfo or UTC) == datetime(2030, 1, 1, 8, tzinfo=UTC)
+
+
+class Note(Write):
+    about: Annotated[str, Entity("thing")]
+
+
+class Noting(Graph):
+    DONE = Commit(
+        final=True,
+        limits=Limit("once", Note, at_most=1, window=timedelta(days=1), per="about", hard=True),
+    )
+    note = allow(Note, final=True)
+
+
+def test_a_text_too_long_for_an_index_can_name_an_entity_and_a_limit(any_bench):
+    tools = Toolbox(things.metadata)
+
+    @tools.body
+    def note(call: Note, db: Db) -> None:
+        db.insert(things, small=1)
+
+    agent = Agent(name="note", graph=Noting, tools=tools, instructions="Note it.")
+    long = call("note", about=shake_128().hexdigest(9000))
+    outcomes = [any_bench.run(agent, {}, in_order(long)).result.outcome for _ in range(2)]
+    assert outcomes == ["committed", "rejected"]

@@ -134,6 +134,8 @@ def _given(value: Any) -> Any:
 
 def _as_in_json(node: Node) -> Any:
     """Behind a user's `before` validator, strict Pydantic forgets that JSON has no dates."""
+    if node.get("keys_schema", {}).get("type") in ("int", "float", "bool"):  # JSON's keys are texts
+        return node | {"keys_schema": _from_text(node["keys_schema"])}
     inner: Any = {key: each for key, each in node.items() if key != "ref"}
     if node["type"] in _SCALARS:
         convert = partial(_scalar, SchemaValidator(inner))
@@ -142,6 +144,11 @@ def _as_in_json(node: Node) -> Any:
     else:
         return node
     return core_schema.no_info_before_validator_function(convert, inner, ref=node.get("ref"))
+
+
+def _from_text(key: Any) -> Any:
+    parse = SchemaValidator(key).validate_python
+    return core_schema.no_info_before_validator_function(parse, key)
 
 
 def _scalar(kind: SchemaValidator, value: Any) -> Any:

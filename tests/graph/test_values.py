@@ -80,6 +80,7 @@ class Kinds(BaseModel):
     url: p.HttpUrl
     host: IPv4Address
     path: Path
+    days: dict[int, date]
 
 
 class Prepared(Kinds):
@@ -104,6 +105,7 @@ KINDS = {
     "url": "https://example.com",
     "host": "192.0.2.1",
     "path": "a/b",
+    "days": {"1": "2030-01-02"},
 }
 
 

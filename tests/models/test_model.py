@@ -1,7 +1,6 @@
 """Settings, prices and failures."""
 
 import asyncio
-import os
 import socket
 import subprocess
 import sys
@@ -15,17 +14,10 @@ from stategate.errors import SetupError
 from stategate.models import FREE, Model, ModelError, Price
 from stategate.models.messages import Prompt, Said, Usage, prompt_tokens
 from stategate.testing.scripted import ScriptedModel, http_error, in_order, raw_reply
+from tests.models.headers import heard_by_a_server
 
 KEY = "sk-very-secret-0123456789"
 PROMPT = Prompt((Said("user", "Hello."),), (), must_call=False, max_tokens=100)
-
-
-@pytest.fixture
-def env(monkeypatch):
-    for name in list(os.environ):
-        if name.startswith(("OPENAI_", "STATEGATE_")):
-            monkeypatch.delenv(name)
-    return lambda **values: [monkeypatch.setenv(name, value) for name, value in values.items()]
 
 
 def test_the_api_follows_the_endpoint(env):
@@ -44,6 +36,9 @@ def test_the_api_follows_the_endpoint(env):
         ("OPENAI_API_KEY", " "),
         ("STATEGATE_MODEL_API", "grpc"),
         ("STATEGATE_MODEL_PER_SECOND", "0"),
+        ("STATEGATE_MODEL_HEADERS", '{"X-Team": "a"}'),
+        ("OPENAI_CUSTOM_HEADERS", "X-Team a"),
+        ("STATEGATE_MODEL_BODY", "[1]"),
         *(("STATEGATE_MODEL_PRICE", v) for v in ("3", "-1,2", "nan,1", "2,50,10,00", "1,2,3")),
     ],
 )
@@ -67,19 +62,9 @@ async def test_a_named_endpoint_is_never_sent_the_default_key(env):
     env(STATEGATE_MODEL="m", OPENAI_API_KEY=KEY, STATEGATE_ENDPOINT_FAST_MODEL="small")
     with pytest.raises(SetupError, match="STATEGATE_ENDPOINT_FAST_BASE_URL"):
         Model.from_env("fast")
-    heard = asyncio.Queue()
-
-    async def hang_up(reader, writer):
-        await heard.put(await reader.readuntil(b"\r\n\r\n"))
-        writer.close()
-
-    async with await asyncio.start_server(hang_up, "127.0.0.1", 0) as server:
-        port = server.sockets[0].getsockname()[1]
-        env(STATEGATE_ENDPOINT_FAST_BASE_URL=f"http://127.0.0.1:{port}/v1")
-        with pytest.raises(ModelError) as caught:
-            await Model.from_env("fast").complete(PROMPT)
-    assert KEY.encode() not in await heard.get()
-    assert caught.value.maybe_billed
+    async with heard_by_a_server() as (url, ask):
+        env(STATEGATE_ENDPOINT_FAST_BASE_URL=url)
+        assert KEY not in await ask(Model.from_env("fast"))
 
 
 @pytest.mark.parametrize(
@@ -109,7 +94,7 @@ def test_the_worst_case_allows_a_token_a_byte_for_dense_text_and_less_for_prose(
     dense = Prompt((Said("user", "7a漢" * 1000),), (), False, 100)
     tokens, cost = model.worst_case(dense)
     assert tokens >= 5000 + 100
-    assert cost == tokens + 100
+    assert cost == (tokens - 100) * Decimal("1.25") + 200
     prose = Prompt((Said("user", "The parcel came late. " * 500),), (), False, 100)
     assert prompt_tokens(prose) < model.worst_case(prose)[0] < 2.5 * prompt_tokens(prose)
 
@@ -141,7 +126,8 @@ FAILURES = [
 async def test_a_failure_is_classified_and_not_retried(move, expected):
     with ScriptedModel(in_order(move)) as server, pytest.raises(ModelError) as caught:
         await server.model().complete(PROMPT)
-    assert {name: value for name, value in vars(caught.value).items() if value} == expected
+    found = vars(caught.value) | {"complaint": ""}
+    assert {name: value for name, value in found.items() if value} == expected
     assert len(server.requests) == 1
 
 
@@ -186,5 +172,5 @@ def test_one_model_serves_one_event_loop_after_another():
 
 
 def test_heavy_libraries_wait_until_they_are_needed():
-    code = "import sys, stategate.models; print({'openai', 'genai_prices'} & set(sys.modules))"
+    code = "import sys, stategate.models; print({'httpx2', 'genai_prices'} & set(sys.modules))"
     assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == "set()"

@@ -2,6 +2,7 @@
 
 import asyncio
 import json
+import re
 import socket
 import time
 import uuid
@@ -17,7 +18,7 @@ from stategate.cli.operate import doctor
 from stategate.deploying import deploy
 from stategate.runtime.worker import agent_worker
 from stategate.storage import schema
-from stategate.testing import ScriptedModel, http_error, raw_reply
+from stategate.testing import ScriptedModel, call, http_error, in_order, raw_call, raw_reply
 from tests.cli.commands import invoke
 from workflows.payment import payment
 from workflows.refund import refund
@@ -47,6 +48,10 @@ def examine():
     return {each["name"]: f"{each['status']}: {each['message']}" for each in report["checks"]}
 
 
+def able(turn):
+    return "It is in Oslo." if turn.results else call(turn.tools[0], parcel="P-17")
+
+
 def use_model(monkeypatch, url):
     monkeypatch.setenv("OPENAI_BASE_URL", url)
     monkeypatch.setenv("STATEGATE_MODEL", "scripted")
@@ -61,7 +66,7 @@ async def test_a_sound_setting_passes(temporal, sqlite_url, monkeypatch):
     monkeypatch.setenv("TEMPORAL_ADDRESS", temporal.address)
     monkeypatch.setenv("STATEGATE_DATABASE_URL", sqlite_url)
     assert (await asyncio.to_thread(examine))["worker"].startswith("failed: no worker polls")
-    with ScriptedModel(lambda turn: "OK") as model, closing(Database(sqlite_url)) as database:
+    with ScriptedModel(able) as model, closing(Database(sqlite_url)) as database:
         use_model(monkeypatch, model.base_url)
         database.migrate(refund.tools.metadata)
         async with agent_worker(await connect(), deploy([refund], database)):
@@ -100,7 +105,6 @@ def test_a_faulty_agent(agents):
 @pytest.mark.parametrize(
     ("move", "words"),
     [
-        ("OK", "ok: scripted at"),
         (http_error(401), "Check the API key"),
         (raw_reply("<html>"), "does not answer in the chat API"),
     ],
@@ -110,6 +114,26 @@ def test_the_model_is_asked_once(monkeypatch, move, words):
         use_model(monkeypatch, model.base_url)
         assert words in examine()["model"]
         assert len(model.requests) == 1
+
+
+def refusal(words):
+    return http_error(400, {"error": {"message": words}})
+
+
+@pytest.mark.parametrize(
+    ("moves", "fix"),
+    [
+        (["It is in Oslo."], "--jinja"),
+        ([raw_call("find_parcel", '{"parcel": ')], "broken call"),
+        ([refusal("Function tools are not supported here. Use /v1/responses.")], "to `responses`"),
+        ([call("find_parcel"), refusal("A signature is missing.")], "second of two turns"),
+        ([call("find_parcel"), " "], "said nothing"),
+    ],
+)
+def test_a_model_that_cannot_take_two_turns_with_tools_fails(monkeypatch, moves, fix):
+    with ScriptedModel(in_order(*moves)) as model:
+        use_model(monkeypatch, model.base_url)
+        assert re.match(f"failed: .*{fix}", examine()["model"])
 
 
 def test_servers_that_are_down(monkeypatch, shut):

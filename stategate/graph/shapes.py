@@ -20,7 +20,7 @@ from stategate.graph.tools import ToolInfo
 from stategate.graph.values import Unstable, call_from, call_json
 from stategate.jsondata import Json
 
-_TEXTS = ("Ab", "12", "ab", "AB", "A-1")
+_TEXTS = ("Ab", "12", "ab", "AB", "A-1", "1,2")
 _FORMATS = {
     "date": "2030-01-02",
     "date-time": "2030-01-02T03:04:05Z",
@@ -59,10 +59,10 @@ def tool_faults(info: ToolInfo) -> Iterator[str]:
     is_recursive = any(tool in m for each in models_in(tool) for m in markers_of(each).values())
     if is_recursive and (info.bound or info.valued or info.origins or info.confidences):
         yield "has markers and contains itself: move the part that repeats to a model of its own"
-    if not _is_stable(tool):
+    if fault := _instability(tool):
         yield (
-            "does not read back from the journal as it was: let each validator accept its own "
-            "result unchanged, and convert values in the body"
+            f"cannot be kept in the journal, as {fault}: use plain types, let each validator "
+            "accept its own result unchanged, and convert values in the body"
         )
 
 
@@ -74,7 +74,7 @@ def _clashes(fields: dict[str, Json]) -> Iterator[str]:
                 yield f"has an alias on '{name}' that also names '{other}': choose another"
 
 
-def _is_stable(tool: type[BaseModel]) -> bool:
+def _instability(tool: type[BaseModel]) -> str | None:
     """As far as made-up arguments show. The gate checks each real call again."""
     schema = tool.model_json_schema()
     for text in _TEXTS:
@@ -82,9 +82,9 @@ def _is_stable(tool: type[BaseModel]) -> bool:
             call = call_from(tool, _example(schema, schema, text), aliases=True)
             try:
                 call_json(call)
-            except Unstable:
-                return False
-    return True
+            except Unstable as fault:
+                return str(fault)
+    return None
 
 
 def _example(part: Json, root: Json, text: str, depth: int = 0) -> Any:
@@ -99,6 +99,8 @@ def _example(part: Json, root: Json, text: str, depth: int = 0) -> Any:
             fields = part.get("properties", {})
             names = part.get("required", ()) if depth > 2 else fields
             return {name: _example(fields[name], root, text, depth + 1) for name in names}
+        case "array" if "," in text:  # for a validator that splits it
+            return text
         case "array":
             items = part.get("prefixItems") or ([] if depth > 2 else [part.get("items", {})])
             return [_example(each, root, text, depth + 1) for each in items]

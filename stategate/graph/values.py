@@ -1,11 +1,10 @@
 """Calls and facts to and from JSON. The journal has them under their fields' own names."""
 
 import json
-from contextlib import suppress
 from decimal import Decimal
 from typing import TypeVar
 
-from pydantic import BaseModel, ValidationError
+from pydantic import BaseModel
 
 from stategate.errors import InputError
 from stategate.graph.coreschema import reader, writer
@@ -47,13 +46,22 @@ def call_json(call: BaseModel, without: tuple[str, ...] = ()) -> Json:
     for serializers in (True, False):
         arguments = written(call, serializers=serializers)
         given = {name: each for name, each in arguments.items() if name not in without}
-        with suppress(InputError, ValidationError):
-            if call_from(type(call), given) == call == restored(type(call), given):
-                break
-    else:
-        raise Unstable("a validator changes or refuses its own result")
-    require_storable(arguments)
-    return arguments
+        if not (fault := _misread(call, given)):
+            require_storable(arguments)
+            return arguments
+    raise Unstable(f"the arguments do not read back as they were ({fault})")
+
+
+def _misread(call: BaseModel, arguments: Json) -> str | None:
+    try:
+        with refusing():
+            copies = call_from(type(call), arguments), restored(type(call), arguments)
+    except InputError as error:
+        return str(error)
+    for copy in (each for each in copies if each != call):
+        changed = [name for name, value in call if getattr(copy, name) != value]
+        return f"{', '.join(changed) or 'a private attribute'} changes"
+    return None
 
 
 def written(call: BaseModel, *, serializers: bool = True) -> Json:

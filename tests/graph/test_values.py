@@ -266,8 +266,9 @@ class Login:
         (Callable[[], int], ..., "no JSON schema"),
         (int, None, r"add \| None"),
         (int, Field(validation_alias=p.AliasPath("a", 0)), "use a nested model"),
-        (Annotated[int, p.AfterValidator(lambda x: x * 100)], ..., "accept its own result"),
+        (Annotated[int, p.AfterValidator(lambda x: x * 100)], ..., "x changes"),
         (list[Annotated[str, p.AfterValidator("ID-".__add__)]], [], "accept its own result"),
+        (Annotated[list[str], p.BeforeValidator(lambda x: x.split(","))], ..., "its own result"),
         (Login, ..., "cannot be masked"),
     ],
 )

@@ -12,13 +12,20 @@ from pydantic import (
     BaseModel,
     BeforeValidator,
     Field,
+    Secret,
+    SecretBytes,
+    SecretStr,
     StringConstraints,
     ValidationInfo,
     WithJsonSchema,
 )
 from pydantic.fields import FieldInfo
 
+from stategate.text import clip
+
 M = TypeVar("M")
+_LONGEST_ENTITY = 600  # characters; PostgreSQL indexes at most about 2,700 bytes
+_SECRETS = (Secret, SecretStr, SecretBytes)
 
 
 class Mark(Enum):
@@ -116,6 +123,9 @@ Id = Annotated[str, StringConstraints(pattern=r"^[A-Za-z0-9][A-Za-z0-9_.@+-]{0,9
 def parts_of(annotation: Any) -> Iterator[Any]:
     """An annotation and everything nested in it, down to but not into models."""
     yield annotation
+    kind = get_origin(annotation) or annotation
+    if isinstance(kind, type) and issubclass(kind, _SECRETS):
+        yield Sensitive
     if isinstance(annotation, FieldInfo):
         yield from annotation.metadata
     elif get_origin(annotation) is not Literal:
@@ -179,6 +189,10 @@ def leaves(
         items = (*(value if keys else ()), *value.values()) if isinstance(value, dict) else value
         for item in items:
             yield from leaves(item, path, markers, keys=keys)
+    elif isinstance(value, _SECRETS):
+        held = value.get_secret_value()
+        held = held.decode(errors="replace") if isinstance(held, bytes) else held
+        yield from leaves(held, path, (*markers, Sensitive), keys=keys)
     elif value is not None:
         yield path, value, markers
 
@@ -201,5 +215,5 @@ def marks(value: BaseModel | None) -> dict[str, Any]:
             if Sensitive in markers:
                 secrets[str(leaf)] = None
             elif entity := marker(markers, Entity):
-                entities[f"{entity.kind}:{leaf}"] = None
+                entities[clip(f"{entity.kind}:{leaf}", _LONGEST_ENTITY)] = None
     return {"entities": tuple(entities), "secrets": tuple(secrets)}

@@ -96,7 +96,7 @@ class OpenAIProvider:
                 return wire.Draft(fault=wire.TOO_LARGE)
             try:
                 if event.data.strip():
-                    stream.add(event.data)
+                    stream.add(self._endpoint.without_key(event.data))
             except _MALFORMED:
                 return wire.Draft(fault=wire.UNINTELLIGIBLE)
             if on_words and (words := stream.words()) != told:
@@ -111,7 +111,7 @@ class OpenAIProvider:
             body = parse()
             usage = body.get("usage")
             self._raise_if_error(body)
-            draft = self._api.read(self._endpoint.model, prompt, body)
+            draft: wire.Draft = self._api.read(self._endpoint.model, prompt, body)
         except _MALFORMED:
             draft = wire.Draft(fault=wire.UNINTELLIGIBLE)
         return replace(draft, usage=_counts(usage), billed=_billed(usage))

@@ -104,7 +104,9 @@ def vendors_price(vendor: str, name: str) -> ListedPrice | None:
     return _if_exact(found, name, _without_affixes if vendor == "bedrock" else _undated)
 
 
-def _if_exact(found: "PriceCalculation", name: str, plain: Callable[[str], str]) -> ListedPrice | None:
+def _if_exact(
+    found: "PriceCalculation", name: str, plain: Callable[[str], str]
+) -> ListedPrice | None:
     """The library matches by prefix, which would price "x-mine" as "x"."""
     names = {plain(known) for known in (found.model.id, *_aliases(found.model.match))}
     if plain(name) not in names or not found.total_price:

@@ -75,7 +75,9 @@ def read_settings(endpoint: str | None) -> dict[str, Any]:
 def openai_headers() -> dict[str, str]:
     """From the variables that OpenAI's own tools read."""
     ids = {name: os.environ.get(each, "").strip() for name, each in _OPENAI_HEADERS.items()}
-    return {name: value for name, value in ids.items() if value} | headers_in("OPENAI_CUSTOM_HEADERS")
+    return {name: value for name, value in ids.items() if value} | headers_in(
+        "OPENAI_CUSTOM_HEADERS"
+    )
 
 
 def headers_in(variable: str) -> dict[str, str]:

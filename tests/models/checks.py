@@ -1,32 +1,76 @@
 """Checks that take any model, and assert only what holds for a real one too."""
 
-import json
+import asyncio
+import copy
+from typing import Annotated
 
 from sqlalchemy import select
 
 from activities.refund import refunds
 from samples.refund import seed
+from stategate import Agent, Chat, Fact, Graph, Read, Toolbox, UserWords, allow
 from stategate.agent.faults import metadata_of
 from stategate.deploying import deploy
-from stategate.models.messages import Called, Prompt, Returned, Said, ToolSpec
 from stategate.runtime.worker import agent_worker
 from tests.world import eventually
 from workflows.refund import refund
 
-PARCEL = {"type": "object", "properties": {"parcel": {"type": "string"}}, "required": ["parcel"]}
-FIND = ToolSpec("find_parcel", "Find out in which city a parcel is.", PARCEL)
+
+class Opening(Fact):
+    message: Annotated[str, UserWords]
+
+
+class Place(Fact):
+    city: str
+
+
+class FindParcel(Read[Place]):
+    """Find out in which city a parcel is."""
+
+    parcel: str
+
+
+class Tracking(Graph):
+    input = Opening
+
+    TALKING = Chat(initial=True)
+
+    look = allow(FindParcel)
+
+
+tools = Toolbox()
+
+
+@tools.body
+def find_parcel(call: FindParcel) -> Place:
+    return Place(city="Oslo" if "17" in call.parcel else "unknown")
+
+
+tracker = Agent(
+    name="tracker",
+    graph=Tracking,
+    tools=tools,
+    instructions="You track parcels. Look a parcel up, and then answer in one short sentence.",
+)
+
+
+def _worker(agent, model, world):
+    world.database.migrate(*metadata_of([agent]))
+    return agent_worker(world.client, deploy([agent], world.database, model=model), world.queue)
+
+
+def _fail(stall):
+    raise AssertionError(stall.cause)
 
 
 async def pays_the_small_refund(model, world, seconds=90):
-    world.database.migrate(*metadata_of([refund]))
-    seed(world.database)
-    async with agent_worker(world.client, deploy([refund], world.database, model=model), world.queue):
+    async with _worker(refund, model, world):
+        seed(world.database)
         run = await world.start(refund, {"ticket_id": "T-1001"})
 
         async def has_ended():
             status = await run.status()
-            assert not status.stalled, status.stalled
-            assert not (status.pending or status.frozen), status
+            assert not any((status.stalled, status.pending, status.frozen)), status
             return (await world.raw(run).describe()).close_time
 
         await eventually(has_ended, seconds)
@@ -36,28 +80,23 @@ async def pays_the_small_refund(model, world, seconds=90):
     assert world.database.read(lambda c: c.execute(paid).all()) == [("T-1001", 4250)]
 
 
-async def holds_a_streamed_conversation(model):
-    messages = [Said("system", "You track parcels. Answer in one short sentence.")]
+async def holds_a_streamed_conversation(model, world, seconds=90):
+    # A quick reply is whole before a client looks, so its stream is also heard at the source.
+    heard, overheard = [], copy.copy(model)
 
-    async def turn(*tools, must_call=False):
-        heard = []
-        reply = await model.complete(Prompt(tuple(messages), tools, must_call, 4096), heard.append)
-        assert reply.fault is None
-        assert "".join(heard[-1:]).strip() == reply.text.strip()
-        if reply.calls:
-            messages.append(Called(reply.text, reply.calls, reply.extra))
-        else:
-            assert heard
-            messages.append(Said("assistant", reply.text, extra=reply.extra))
-        return reply
+    async def complete(prompt, on_words):
+        return await model.complete(prompt, lambda words: (heard.append(words), on_words(words)))
 
-    messages.append(Said("user", "Hello! Who are you?"))
-    await turn()
-    messages.append(Said("user", "Where is the parcel P-17?"))
-    calls = (await turn(FIND, must_call=True)).calls
-    assert [call.name for call in calls] == [FIND.name]
-    assert "17" in json.loads(calls[0].arguments)["parcel"]
-    messages.append(Returned(calls[0].id, '{"city": "Oslo"}'))
-    assert "Oslo" in (await turn()).text
-    messages.append(Said("user", "Thank you. Which city was that again?"))
-    assert "Oslo" in (await turn()).text
+    async def reply():
+        *_, last = [draft async for draft in run.words(_fail)]
+        assert last.is_final
+        assert last.text.strip() == heard[-1].strip() != ""
+        return last.text
+
+    overheard.complete = complete
+    async with _worker(tracker, overheard, world), asyncio.timeout(seconds):
+        run = await world.start(tracker, {"message": "Hello! Who are you?"})
+        await reply()
+        for words in ("Where is the parcel P-17?", "Thank you. Which city was that again?"):
+            await run.say(words)
+            assert "Oslo" in await reply()  # Only the tool knows.

@@ -27,8 +27,8 @@ async def test_the_doctors_trial(model):
     assert "calls tools" in await try_tools(model)
 
 
-async def test_a_streamed_conversation(model):
-    await checks.holds_a_streamed_conversation(model)
+async def test_a_streamed_conversation(model, world):
+    await checks.holds_a_streamed_conversation(model, world, SECONDS)
 
 
 async def test_the_small_refund(model, world):

@@ -22,7 +22,6 @@ from stategate.models.providers import wire
 from stategate.models.providers.native import vendors
 from stategate.testing import call, http_error, in_order, raw_call, raw_reply
 from tests.models import checks
-from tests.models.checks import FIND
 from tests.models.stand_ins import base
 from tests.models.stand_ins.anthropic import Anthropic
 from tests.models.stand_ins.base import KEY, Ending
@@ -30,10 +29,12 @@ from tests.models.stand_ins.bedrock import Bedrock
 from tests.models.stand_ins.gemini import Gemini, GoogleCloud
 from tests.models.stand_ins.responses import Azure, Responses
 
+PARCEL = {"type": "object", "properties": {"parcel": {"type": "string"}}, "required": ["parcel"]}
+FIND = ToolSpec("find_parcel", "Find a parcel.", PARCEL)
 OPENING = (Said("system", "You track parcels."), Said("user", "Where is P-17?"))
 ASK = Prompt(OPENING, (FIND,), True, 4096, seed=2**40)
 LOOK = call("find_parcel", parcel="P-17")
-OTHER = ToolSpec("report_lost", "Report a parcel.", checks.PARCEL)
+OTHER = ToolSpec("report_lost", "Report a parcel.", PARCEL)
 OLDER = {Anthropic: "anthropic:claude-haiku-4-5", Bedrock: "bedrock:us.anthropic.claude-haiku-4-5"}
 
 
@@ -81,10 +82,10 @@ async def test_the_refund_agent_pays(kind, world):
 
 
 @every
-async def test_a_streamed_conversation_and_the_doctors_trial(kind):
+async def test_a_streamed_conversation_and_the_doctors_trial(kind, world):
     script = in_order("I track parcels.", LOOK, "It is in Oslo.", "Oslo.", LOOK, "In Oslo.")
     with kind(script) as server:
-        await checks.holds_a_streamed_conversation(model := server.model())
+        await checks.holds_a_streamed_conversation(model := server.model(), world)
         assert (await try_tools(model)).endswith("calls tools, takes their results, streams")
     assert not server.refusals
 
@@ -111,7 +112,14 @@ async def test_broken_json_reaches_the_gate_and_can_be_answered(kind):
 @native
 async def test_no_call_that_a_model_can_write_spoils_the_next_request(kind):
     deep = '{"a":' * 300 + "1" + "}" * 300
-    written = ['{"a": NaN}', '{"a": 1e999}', "[1]", r'{"a": "\ud800"}', deep, f'{{"a": {"9" * 5000}}}']
+    written = [
+        '{"a": NaN}',
+        '{"a": 1e999}',
+        "[1]",
+        r'{"a": "\ud800"}',
+        deep,
+        f'{{"a": {"9" * 5000}}}',
+    ]
     calls = tuple(Call(f"c{n}", "no such.tool", each) for n, each in enumerate(written))
     history = (*OPENING, Called("", calls), *(Returned(each.id, "Denied.") for each in calls))
     with kind(lambda _: "Sorry.") as server:
@@ -133,9 +141,20 @@ async def test_a_stream_that_breaks_off_is_an_error(kind):
     assert (error.maybe_billed, error.permanent, len(server.heard)) == (True, False, 1)
 
 
+async def test_bedrock_leaves_out_reasoning_from_before_the_first_call():
+    bare = replace(ASK, tools=(), must_call=False)
+    with Bedrock(in_order("Hello.", LOOK, "Oslo.")) as server:
+        reply = await server.model().complete(bare)
+        said = (*OPENING, Said("assistant", reply.text, extra=reply.extra), Said("user", "Well?"))
+        reply = await server.model().complete(replace(ASK, messages=said))
+        assert (await server.model().complete(after(reply, replace(bare, messages=said)))).text
+
+
 async def test_an_error_within_a_stream_is_classified():
     said = base.event({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}})
-    with Anthropic(lambda _: http_error(200, said, {"content-type": "text/event-stream"})) as server:
+    with Anthropic(
+        lambda _: http_error(200, said, {"content-type": "text/event-stream"})
+    ) as server:
         error = await failure_of(server.model())
     assert "Busy" in str(error)
     assert (error.maybe_billed, error.permanent) == (True, False)
@@ -153,7 +172,9 @@ async def test_reasoning_goes_back_to_its_own_model_only(kind, on_words):
     with kind(lambda _: "Done.") as server:
         stranger = {"model": "other"}
         calls = tuple(replace(each, extra=stranger) for each in reply.calls)
-        await server.model().complete(after(replace(reply, calls=calls, extra=reply.extra | stranger)))
+        await server.model().complete(
+            after(replace(reply, calls=calls, extra=reply.extra | stranger))
+        )
     assert mark not in sent(server)
     assert base.THOUGHT not in sent(server)
 
@@ -204,7 +225,9 @@ async def test_a_call_is_forced_only_where_that_costs_no_reasoning(kind):
 
 @native
 async def test_effort_headers_body_and_media_are_sent(kind):
-    body = {Gemini: {"generationConfig": {"topP": 0.25}}}.get(kind, {"metadata": {"user_id": "0.25"}})
+    body = {Gemini: {"generationConfig": {"topP": 0.25}}}.get(
+        kind, {"metadata": {"user_id": "0.25"}}
+    )
     media = (Media("image/png", b"picture", 9), Media("application/pdf", b"document", 9))
     with kind(lambda _: LOOK) as server:
         model = server.model(effort="low", headers={"X-Team": "blue"}, body=body)
@@ -231,7 +254,7 @@ async def test_a_body_cannot_lift_the_cap():
 
 @of(Anthropic, Gemini, Bedrock)
 async def test_alternatives_at_a_schemas_root_are_offered_as_fields(kind):
-    either = {"anyOf": [checks.PARCEL, {"properties": {"barcode": {"type": "integer"}}}]}
+    either = {"anyOf": [PARCEL, {"properties": {"barcode": {"type": "integer"}}}]}
     with kind(lambda _: LOOK) as server:
         await server.model().complete(replace(ASK, tools=(replace(FIND, parameters=either),)))
     assert '"barcode"' in sent(server)
@@ -298,7 +321,7 @@ async def test_a_server_that_is_down_has_billed_nothing(kind):
         deaf.bind(("127.0.0.1", 0))
         error = await failure_of(Model(kind.name, f"http://127.0.0.1:{deaf.getsockname()[1]}", KEY))
     assert "could not be reached" in str(error)
-    assert not (error.permanent or error.maybe_billed)
+    assert (error.permanent, error.maybe_billed) == (False, False)
 
 
 VARIABLES = {

@@ -40,7 +40,8 @@ class Chosen:
     def __str__(self) -> str:
         if self.kind == "scripted":
             return "scripted (a test tool that plays fixed lines, not a language model)"
-        where = "on this machine's CPU" if self.kind == "local" else f"at {self.model.base_url}"
+        address = self.model.base_url or "its vendor's address"
+        where = "on this machine's CPU" if self.kind == "local" else f"at {address}"
         return f"{self.model.name}, {where}"
 
     def can_play(self, scene: Scene) -> bool:

@@ -80,7 +80,9 @@ class Anthropic(StandIn):
             deltas = [{"type": "text_delta", "text": word} for word in base.words(text)]
             blocks.append(({"type": "text", "text": ""}, deltas))
         for c in calls:
-            deltas = [{"type": "input_json_delta", "partial_json": x} for x in base.halves(c.arguments)]
+            deltas = [
+                {"type": "input_json_delta", "partial_json": x} for x in base.halves(c.arguments)
+            ]
             blocks.append(({"type": "tool_use", "id": c.id, "name": c.name, "input": {}}, deltas))
         for index, (block, deltas) in enumerate(blocks):
             yield event({"type": "content_block_start", "index": index, "content_block": block})
@@ -88,7 +90,9 @@ class Anthropic(StandIn):
                 yield event({"type": "content_block_delta", "index": index, "delta": delta})
             yield event({"type": "content_block_stop", "index": index})
         stop = {"stop_reason": reason or ("tool_use" if calls else "end_turn")}
-        yield event({"type": "message_delta", "delta": stop, "usage": {"output_tokens": base.GIVEN}})
+        yield event(
+            {"type": "message_delta", "delta": stop, "usage": {"output_tokens": base.GIVEN}}
+        )
         yield event({"type": "message_stop"})
 
 

@@ -108,7 +108,10 @@ def _frame(kind, **fields):
 
 def _thought(body, index):
     tools, before = body.get("toolConfig", {}).get("tools"), body["messages"][:index]
-    return {"text": base.THOUGHT, "signature": anthropic.signature(body.get("system"), tools, before)}
+    return {
+        "text": base.THOUGHT,
+        "signature": anthropic.signature(body.get("system"), tools, before),
+    }
 
 
 def _text(blocks):

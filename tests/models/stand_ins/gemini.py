@@ -43,7 +43,9 @@ class Gemini(StandIn):
             if not (later and later.role == "user" and any(p.function_response for p in turn.parts))
         ]
         base.require_alternation(roles, "model")
-        messages = [Said("system", _text(each.parts)) for each in typed.get("systemInstruction", ())]
+        messages = [
+            Said("system", _text(each.parts)) for each in typed.get("systemInstruction", ())
+        ]
         for content in typed["contents"]:
             require(content.parts, "empty content")
             messages += _messages(content)

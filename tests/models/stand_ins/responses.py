@@ -17,7 +17,10 @@ class Responses(StandIn):
 
     def read(self, path, headers, body):
         require(path == self.path and body["model"] == "gpt-5.6", "no such path or model")
-        streaming, whole = params.ResponseCreateParamsStreaming, params.ResponseCreateParamsNonStreaming
+        streaming, whole = (
+            params.ResponseCreateParamsStreaming,
+            params.ResponseCreateParamsNonStreaming,
+        )
         conform(body, streaming if body.get("stream") else whole)
         require(body.get("store") is False, "the stand-in stores nothing")
         has_reasoned = False

@@ -4,9 +4,10 @@ import types
 import typing
 from collections.abc import Iterable, Mapping
 from functools import cache
+from typing import get_args, get_origin
 
 from pydantic import BaseModel
-from typing_extensions import get_args, get_origin, get_type_hints, is_typeddict
+from typing_extensions import get_type_hints, is_typeddict
 
 from tests.models.stand_ins.base import Refused, require
 

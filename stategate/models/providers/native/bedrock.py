@@ -41,9 +41,14 @@ class Vendor(Direct):
         """Converse has no setting that drops stale reasoning, so that is left out here."""
         if not claude.binds_reasoning(self.profile):
             return await super().send(prompt, on_words)
-        prefix, messages = hashlib.sha256(repr(prompt.tools).encode()), []
+        # With no tools, the library declares those that the history has called: Converse insists.
+        called = (c.name for m in prompt.messages if isinstance(m, Called) for c in m.calls)
+        prefix, messages = hashlib.sha256(repr(prompt.tools or sorted(set(called))).encode()), []
         for message in prompt.messages:
-            if not isinstance(message, Returned) and message.extra.get("after") != prefix.hexdigest():
+            if (
+                not isinstance(message, Returned)
+                and message.extra.get("after") != prefix.hexdigest()
+            ):
                 message = replace(message, extra={})
             messages.append(message)
             prefix.update(_identity(message))

@@ -143,9 +143,9 @@ def _fault(reason: str, kind: str | None) -> str | None:
 def _words_in(event: ai.ModelResponseStreamEvent) -> str:
     match event:
         case ai.PartStartEvent(part=ai.TextPart(content=words)):
-            return words
+            return str(words)
         case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=words)):
-            return words
+            return str(words)
     return ""
 
 
@@ -156,7 +156,9 @@ def _with_plain_root(schema: dict[str, Any]) -> dict[str, Any]:
         return schema
     fields: dict[str, list[Any]] = {}
     for branch in (schema, *(each for each in branches if isinstance(each, dict))):
-        target = schema.get("$defs", {}).get(branch.get("$ref", "").removeprefix("#/$defs/"), branch)
+        target = schema.get("$defs", {}).get(
+            branch.get("$ref", "").removeprefix("#/$defs/"), branch
+        )
         for name, shape in target.get("properties", {}).items():
             if shape not in fields.setdefault(name, []):
                 fields[name].append(shape)

@@ -35,7 +35,9 @@ class Vendor(Direct):
             base_url=url or None,
             api_version=version or (None if is_cloud else "v1beta"),
             extra_body=dict(endpoint.body) or None,
-            httpx_async_client=relayed_client("x-goog-api-key", *(() if endpoint.key else _IDENTITY)),
+            httpx_async_client=relayed_client(
+                "x-goog-api-key", *(() if endpoint.key else _IDENTITY)
+            ),
         )
         if endpoint.key:
             client = Client(vertexai=is_cloud, api_key=PLACEHOLDER, http_options=options)

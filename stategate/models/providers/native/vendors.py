@@ -44,7 +44,10 @@ _VENDORS = {
         "google.genai", ("GOOGLE_API_KEY",), "GOOGLE_VERTEX_BASE_URL", has_identity=True
     ),
     "bedrock": _Vendor(
-        "boto3", ("AWS_BEARER_TOKEN_BEDROCK",), "AWS_ENDPOINT_URL_BEDROCK_RUNTIME", has_identity=True
+        "boto3",
+        ("AWS_BEARER_TOKEN_BEDROCK",),
+        "AWS_ENDPOINT_URL_BEDROCK_RUNTIME",
+        has_identity=True,
     ),
     "azure": _Vendor("", ("AZURE_OPENAI_API_KEY",), "AZURE_OPENAI_ENDPOINT"),
 }

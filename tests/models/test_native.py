@@ -25,7 +25,7 @@ from tests.models import checks
 from tests.models.stand_ins import base
 from tests.models.stand_ins.anthropic import Anthropic
 from tests.models.stand_ins.base import KEY, Ending
-from tests.models.stand_ins.bedrock import Bedrock
+from tests.models.stand_ins.bedrock import Bedrock, frame
 from tests.models.stand_ins.gemini import Gemini, GoogleCloud
 from tests.models.stand_ins.responses import Azure, Responses
 
@@ -150,12 +150,17 @@ async def test_bedrock_leaves_out_reasoning_from_before_the_first_call():
         assert (await server.model().complete(after(reply, replace(bare, messages=said)))).text
 
 
-async def test_an_error_within_a_stream_is_classified():
-    said = base.event({"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}})
-    with Anthropic(
-        lambda _: http_error(200, said, {"content-type": "text/event-stream"})
-    ) as server:
-        error = await failure_of(server.model())
+@of(Anthropic, Gemini, Bedrock)
+async def test_an_error_within_a_stream_is_classified(kind):
+    said = {
+        Anthropic: base.event(
+            {"type": "error", "error": {"type": "overloaded_error", "message": "Busy"}}
+        ),
+        Gemini: base.event({"error": {"code": 503, "message": "Busy"}}),
+        Bedrock: frame("throttlingException", "exception", message="Busy"),
+    }[kind]
+    with kind(lambda _: http_error(200, said, {"content-type": kind.stream_type})) as server:
+        error = await failure_of(server.model(), len)
     assert "Busy" in str(error)
     assert (error.maybe_billed, error.permanent) == (True, False)
 

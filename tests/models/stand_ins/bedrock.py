@@ -77,7 +77,7 @@ class Bedrock(StandIn):
         }
 
     def stream(self, body, text, calls, reason):
-        yield _frame("messageStart", role="assistant")
+        yield frame("messageStart", role="assistant")
         blocks = [(None, [{"reasoningContent": {k: v}} for k, v in _thought(body, None).items()])]
         blocks += [(None, [{"text": word} for word in base.words(text)])] if text else []
         for c in calls:
@@ -85,17 +85,17 @@ class Bedrock(StandIn):
             blocks.append(({"toolUse": {"toolUseId": c.id, "name": c.name}}, deltas))
         for index, (start, deltas) in enumerate(blocks):
             if start:
-                yield _frame("contentBlockStart", contentBlockIndex=index, start=start)
+                yield frame("contentBlockStart", contentBlockIndex=index, start=start)
             for delta in deltas:
-                yield _frame("contentBlockDelta", contentBlockIndex=index, delta=delta)
-            yield _frame("contentBlockStop", contentBlockIndex=index)
-        yield _frame("messageStop", stopReason=reason or ("tool_use" if calls else "end_turn"))
-        yield _frame("metadata", usage=_USAGE, metrics={"latencyMs": 1})
+                yield frame("contentBlockDelta", contentBlockIndex=index, delta=delta)
+            yield frame("contentBlockStop", contentBlockIndex=index)
+        yield frame("messageStop", stopReason=reason or ("tool_use" if calls else "end_turn"))
+        yield frame("metadata", usage=_USAGE, metrics={"latencyMs": 1})
 
 
-def _frame(kind, **fields):
+def frame(kind, of="event", **fields):
     """One message of AWS's binary event stream."""
-    named = {":event-type": kind, ":content-type": "application/json", ":message-type": "event"}
+    named = {f":{of}-type": kind, ":content-type": "application/json", ":message-type": of}
     headers = b"".join(
         bytes([len(name)]) + name.encode() + struct.pack(">BH", 7, len(value)) + value.encode()
         for name, value in named.items()

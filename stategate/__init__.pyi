@@ -3,6 +3,7 @@ from .agent.agent import RunInfo as RunInfo
 from .agent.agent import Toolbox as Toolbox
 from .agent.approvers import Approver as Approver
 from .agent.approvers import Approvers as Approvers
+from .attachments.attachment import Attachment as Attachment
 from .audit.tool import History as History
 from .audit.tool import LookUpHistory as LookUpHistory
 from .batch.validators import every as every

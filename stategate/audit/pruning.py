@@ -11,7 +11,7 @@ from sqlalchemy import Connection, Delete, bindparam, case, exists, select
 from stategate.audit import raw, seals
 from stategate.audit.inspection import CHUNK, Inspected, inspect
 from stategate.audit.reading import body_of
-from stategate.storage import Database
+from stategate.storage import Database, attachments
 from stategate.storage.schema import (
     batch_units,
     batches,
@@ -73,6 +73,7 @@ def prune(
     while ids := database.read(partial(_next_ids, before=before, after=after)):
         total.add(transact(partial(_prune_runs, ids=ids, before=before, now=now)))
         after = ids[-1]
+    transact(partial(attachments.drop_lapsed, now=now))
     for name, window in windows.items():
         is_spent = (tallies.c.limit_name == name) & (tallies.c.at < min(before, now - window))
         total.tallies += transact(partial(_delete, statement=tallies.delete().where(is_spent)))
@@ -126,6 +127,7 @@ def _stub(run: Inspected, before: datetime, now: datetime) -> dict[str, Any] | N
 def _remove(connection: Connection, stubs: Sequence[dict[str, Any]], now: datetime) -> Pruned:
     ids = [stub["run_id"] for stub in stubs]
     _remove_mentions(connection, ids)
+    attachments.erase(connection, ids)
     _delete(connection, decisions.delete().where(decisions.c.run_id.in_(ids)))
     connection.execute(batch_units.update().where(batch_units.c.run_id.in_(ids)).values(input=None))
     _delete(connection, pruned.delete().where(pruned.c.run_id.in_(ids)))

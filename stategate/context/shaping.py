@@ -14,6 +14,7 @@ from stategate.gate.needs import Propose
 from stategate.graph.markers import leaves
 from stategate.models import ModelError
 from stategate.models.messages import Prompt, Said, prompt_tokens
+from stategate.prompt.files import wanted_in
 from stategate.prompt.results import fitted
 from stategate.storage.threads import in_thread
 
@@ -70,7 +71,12 @@ def _size(step: Step, need: Propose) -> int:
 
 
 async def _made_to_fit(step: Step, context: Context, need: Propose) -> Propose | Done:
-    """One turn's many results may fill the window. All but the last can give way to handles."""
+    """One turn may fill the window. Files give way first, then all results but the last."""
+    while _size(step, need) > context.window:
+        if not (files := wanted_in(prompt_for(step, need).messages)):
+            break
+        too_long = (each for each in files if each.tokens > context.window)
+        step.add(e.Withheld(cause="room", ids=(next(too_long, files[0]).id,)))
     transcript = step.view.transcript
     spare = [*transcript.results()][len(transcript.pinned) : -1]
     while (size := _size(step, need)) > context.window and spare:

@@ -9,6 +9,7 @@ from sqlalchemy import Connection, bindparam, case
 from sqlalchemy.exc import IntegrityError
 
 from stategate import journal
+from stategate.engine import files
 from stategate.engine.extension import EXTENSIONS
 from stategate.engine.resets import adopt_earlier_commits
 from stategate.engine.status import status_of
@@ -89,6 +90,7 @@ def _write(connection: Connection, step: Step, need: Need) -> Done:
             _insert_run(connection, step, head)
         _update_run(connection, step, head, need, status)
         _mention(connection, step)
+        files.keep(connection, step)
         write_decisions(connection, step.rules, step.before.run, step.before.head.seq, step.events)
     view = View(run, step.view.transcript, head, status)
     return Done(view, need, tuple(event for event, _ in step.events))

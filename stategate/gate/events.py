@@ -9,6 +9,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field, TypeAdapter
 
+from stategate.attachments.attachment import Attachment
 from stategate.gate.budgets import Budget, Outcome
 from stategate.gate.changes import Change
 from stategate.graph.tools import Kind
@@ -78,6 +79,7 @@ class Started(Marked):
     options: Json = Field(default_factory=dict)  # what a batch or a parent run chose for it
     preview: int | None = None  # the bytes of a result that the model is shown, if not the default
     deployed: datetime | None = None  # when the worker with this graph was started
+    attachments: tuple[Attachment, ...] | None = None
 
 
 class Upgraded(Record):
@@ -212,6 +214,7 @@ class Performed(Marked):
     hidden: bool | None = None  # the model is not shown the result
     child: str | None = None  # the run of the subagent that gave it
     took: tuple[str, ...] | None = None  # the facts that a read's body was given, by class
+    attachments: tuple[Attachment, ...] | None = None
 
 
 class Moved(Record):
@@ -231,6 +234,7 @@ class Replied(Record):
 class Heard(Record):
     kind: Literal["heard"] = "heard"
     text: str
+    attachments: tuple[Attachment, ...] | None = None
 
 
 class Frozen(Record):
@@ -426,6 +430,14 @@ class Pruned(Record):
     results: tuple[int, ...]
 
 
+class Withheld(Record):
+    """The model is no longer sent these attachments, unless they are attached again."""
+
+    kind: Literal["withheld"] = "withheld"
+    cause: Literal["missing", "refused", "room"]
+    ids: tuple[str, ...]
+
+
 class Compacted(Record):
     """A summary takes the place of the context's first items. The named facts stay in view."""
 
@@ -479,6 +491,7 @@ Event = (
     | Closed
     | Recalled
     | Pruned
+    | Withheld
     | Compacted
     | Jotted
 )

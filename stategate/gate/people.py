@@ -124,7 +124,7 @@ def hear(rules: Rules, run: Run, signal: s.Signal, sender: Person) -> list[e.Eve
 
 
 def _say(rules: Rules, run: Run, signal: s.Say) -> list[e.Event]:
-    heard = e.Heard(text=signal.text)
+    heard = e.Heard(text=signal.text, attachments=signal.attachments or None)
     if run.request and run.request.asked.confirmation:  # words are never a yes
         return [_sent_back(rules, run, run.request.asked, "the user did not confirm it"), heard]
     if not run.listening_until:

@@ -6,6 +6,7 @@ from typing import Annotated, ClassVar, Self, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_validator
 
+from stategate.attachments.attachment import Attachment, carried_by
 from stategate.errors import InputError
 from stategate.jsondata import MAX_SIGNAL_BYTES, Digits, Json, Record, load_object, validate
 from stategate.text import clip
@@ -106,6 +107,7 @@ class Reconcile(Signed):
 class Say(Record):
     name: ClassVar[str] = "say"
     text: str = Field(pattern=r"\S")
+    attachments: tuple[Attachment, ...] = ()
 
 
 Signal = Approve | Reject | Revise | Resume | Stop | Reconcile | Reveal | Say
@@ -120,6 +122,8 @@ def read_signal(name: str, payload: str | bytes) -> Signal:
         signal = validate(SIGNALS[name], fields)
     except InputError as error:
         raise InputError(f"the payload is refused: {error}") from None
+    if isinstance(signal, Say):
+        carried_by(signal)
     if isinstance(signal, Revise):
         signal.digits.update(digits)
     return signal

@@ -15,6 +15,7 @@ from stategate.graph.markers import (
     Trusted,
     UserWords,
     Value,
+    attachment_fields,
     marker,
     markers_of,
     models_in,
@@ -37,7 +38,7 @@ def rules_of(graph: type[Graph]) -> Rules:
 
 
 def find_faults(rules: Rules) -> list[str]:
-    faults = [*_names(rules), *_paths(rules), *_cycles(rules)]
+    faults = [*_names(rules), *_paths(rules), *_cycles(rules), *_attachments(rules)]
     for name, node in rules.nodes.items():
         faults += [f"{node.state.place}: {name} {fault}" for fault in _state(rules, node)]
         for edge in node.edges:
@@ -65,6 +66,17 @@ def _names(rules: Rules) -> Iterator[str]:
         hook = re.match(r"(on|before|after)_|prepare_event", name)
         if hook and name not in {edge.name for edge in rules.edges}:
             yield f"{name} is a callback, and a graph runs none: make it a guard or a code step"
+
+
+def _attachments(rules: Rules) -> Iterator[str]:
+    for each in rules.infos:
+        for name in attachment_fields(each.tool):
+            if name in each.free:
+                yield f"tool {each.name} lets the model name a file as {name}: make it Bound"
+    is_fact = isinstance(rules.input, type) and issubclass(rules.input, Fact)
+    for name in attachment_fields(rules.input) if is_fact else ():
+        if UserWords in markers_of(rules.input)[name]:
+            yield f"the input's {name} is a file, and not the user's words: remove UserWords"
 
 
 def _paths(rules: Rules) -> Iterator[str]:

@@ -18,6 +18,8 @@ from pydantic import (
 )
 from pydantic.fields import FieldInfo
 
+from stategate.attachments.attachment import Attachment
+
 M = TypeVar("M")
 
 
@@ -154,6 +156,15 @@ def models_in(model: type[BaseModel]) -> tuple[type[BaseModel], ...]:
 
 
 @cache
+def attachment_fields(model: type[BaseModel]) -> tuple[str, ...]:
+    """Those that are an `Attachment`, or hold one."""
+    holders = [each for each in models_in(model) if Attachment in models_in(each)]
+    return tuple(
+        name for name, markers in markers_of(model).items() if any(x in markers for x in holders)
+    )
+
+
+@cache
 def sensitive_fields(model: type[BaseModel]) -> tuple[str, ...]:
     """Those that are `Sensitive`, or hold something that is."""
     secret = {each for each in models_in(model)[1:] if fields_marked(each, Sensitive)}
@@ -170,6 +181,7 @@ def leaves(
 ) -> Iterator[tuple[str, object, tuple[Any, ...]]]:
     """Each scalar in a value, with its dotted field path and the markers that cover it."""
     if isinstance(value, BaseModel):
+        markers += (Untrusted,) if isinstance(value, Attachment) else ()
         # Distrust and secrecy cover all that is inside; trust is given field by field.
         inherited = tuple(mark for mark in (Untrusted, Sensitive) if mark in markers)
         for name, own in markers_of(type(value)).items():

@@ -18,10 +18,12 @@ from stategate.inbox.access import Access
 from stategate.inbox.case import Case
 from stategate.inbox.desk import Desk, NoSuchRun
 from stategate.inbox.door import Door, Visitor, form_of
+from stategate.inbox.files import served
 from stategate.inbox.forms import Form
 from stategate.inbox.pages import compile_pages, page
 from stategate.inbox.shield import Shield
 from stategate.inbox.telling import banner
+from stategate.storage import attachments
 
 _MOST_QUERY = 200  # characters
 
@@ -35,6 +37,7 @@ def build_app(desk: Desk, access: Access) -> Starlette:
             Route("/history", door.guard(rooms.history)),
             Route("/runs/{name:path}", door.guard(rooms.run)),
             Route("/runs/{name:path}", door.guard(rooms.answer), methods=["POST"]),
+            Route("/files/{id}/{name:path}", door.guard(rooms.file)),
             Route("/sign-in", door.sign_in, methods=["GET", "POST"]),
             Route("/sign-out", door.guard(door.sign_out), methods=["POST"]),
             Mount("/static", StaticFiles(packages=[("stategate.inbox", "static")])),
@@ -75,6 +78,14 @@ class _Rooms:
         if case.is_at_work:
             response.headers["Refresh"] = "2"
         return response
+
+    async def file(self, request: Request, visitor: Visitor) -> Response:
+        case = await self._desk.case(request.path_params["name"], visitor.who)
+        if found := case.file_for(visitor.who, request.path_params["id"]):
+            file = found.attachment
+            if content := await self._desk.read(lambda c: attachments.load(c, case.run.id, file)):
+                return served(file, content)
+        raise HTTPException(404, "the run has no such file, or it has been erased")
 
     async def answer(self, request: Request, visitor: Visitor) -> Response:
         desk, who, form = self._desk, visitor.who, await form_of(request)

@@ -29,10 +29,12 @@ from stategate.gate.wording import check_in_words, check_plainly
 from stategate.graph.rules import Rules
 from stategate.graph.sentences import is_left_out
 from stategate.inbox import lists
+from stategate.inbox.files import File, files_of
 from stategate.inbox.forms import Field, Form, typed_edits
 from stategate.journal.listing import deed_of, headline
 from stategate.jsondata import Json
 from stategate.masking import Mask
+from stategate.storage.attachments import held_by
 
 _CODE = re.compile(r"([\w.@+:-]*\w)?", re.ASCII)  # as an id, a status or a date is
 _MOST_TEXTS, _MOST_THINGS = 4, 100
@@ -61,6 +63,7 @@ class Case:
     status: Json  # as its row has it
     related: Sequence[Row[Any]]  # decisions about the same things
     is_revealed: bool
+    files: Sequence[File]
 
     @cached_property
     def mask(self) -> Mask:
@@ -94,6 +97,13 @@ class Case:
         if self.waits_for != "approve":
             return may_not_act(self.rules, self.run, who)
         return may_not_answer(self.rules, replace(self.run, now=datetime.now(UTC)), who)
+
+    def file_for(self, who: Person, file_id: str) -> File | None:
+        """A sensitive one is for those whose reveal the run has recorded."""
+        reveals = (x.by for x in self.events if isinstance(x, e.Acted) and x.did == "reveal")
+        sees_all = who.reveals and who.name in reveals
+        theirs = (each for each in self.files if sees_all or not each.is_sensitive)
+        return next((each for each in theirs if each.attachment.id == file_id), None)
 
     def has_taken(self, who: Person, form: Form) -> bool:
         """Whether this very answer of theirs is in the journal already."""
@@ -170,7 +180,9 @@ class Case:
             for _, value in paths_in(fact)
             if isinstance(value, str) and not (_CODE.fullmatch(value) or value in self.headline)
         )
-        return list(dict.fromkeys([*self.run.words[-3:], *texts]))[:_MOST_TEXTS]
+        of_files = {text for x in self.files for text in (x.attachment.name, x.attachment.type)}
+        others = (text for text in texts if text not in of_files)
+        return list(dict.fromkeys([*self.run.words[-3:], *others]))[:_MOST_TEXTS]
 
     @cached_property
     def told(self) -> list[tuple[e.Allowed, str]]:
@@ -310,6 +322,7 @@ def read_case(
         status=json.loads(row.status or "{}"),
         related=lists.related(connection, who, row.id, sorted(things)[:_MOST_THINGS]),
         is_revealed=is_revealed,
+        files=files_of([x for x, _ in entries], held_by(connection, row.id), run.secrets),
     )
 
 

@@ -2,11 +2,12 @@
 
 from dataclasses import dataclass
 
-from sqlalchemy import Connection, delete, exc, select, update
+from sqlalchemy import Connection, delete, select, update
 
 from stategate.chunking import chunked
 from stategate.memory import keywords, writing
-from stategate.storage import Database, DatabaseUnavailable, migrate, schema
+from stategate.storage import Database, attachments, schema
+from stategate.storage.scrubbing import scrub
 
 _TABLES = (schema.memory_vectors, schema.memory_keys, schema.memory)
 
@@ -29,10 +30,8 @@ def forget(database: Database, owner: str, *, journal: bool) -> Forgotten:
         )
 
     forgotten = database.write(erase)
-    try:
-        _scrub(database)
-    except exc.OperationalError as error:
-        raise _unscrubbed(str(error.orig)) from error
+    tables = (*_TABLES, schema.journal, schema.runs, schema.decisions, schema.attachments)
+    scrub(database, ["stategate_memory_words", *(each.name for each in tables)], "forget")
     return forgotten
 
 
@@ -55,28 +54,9 @@ def _erase_journal(connection: Connection, owner: str) -> int:
     connection.execute(update(runs).where(theirs).values(status=None, words=None))
     connection.execute(delete(schema.decisions).where(schema.decisions.c.run_id.in_(ended)))
     connection.execute(delete(mentions).where(mentions.c.run_id.in_(ended)))
+    for chunk in chunked(connection.scalars(ended).all()):
+        attachments.erase(connection, chunk)
     units = schema.batch_units
     connection.execute(update(units).where(units.c.run_id.in_(ended)).values(input=None))
     bodies = update(journal).where(journal.c.run_id.in_(ended), journal.c.body.is_not(None))
     return connection.execute(bodies.values(body=None, salt=None)).rowcount
-
-
-def _scrub(database: Database) -> None:
-    with database.engine.connect().execution_options(isolation_level="AUTOCOMMIT") as connection:
-        if not database.is_sqlite:
-            names = [
-                table.name for table in (*_TABLES, schema.journal, schema.runs, schema.decisions)
-            ]
-            home = database.read(migrate.home)  # outside a transaction, it is on no search path
-            tables = (f"{home}.{name}" for name in ("stategate_memory_words", *names))
-            connection.exec_driver_sql(f"VACUUM {', '.join(tables)}")
-            return
-        connection.exec_driver_sql("VACUUM")
-        if connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar():
-            raise _unscrubbed("a reader holds the write-ahead log")
-
-
-def _unscrubbed(cause: str) -> DatabaseUnavailable:
-    return DatabaseUnavailable(
-        f"the rows are deleted, but their bytes may still be on disk: {cause}. Run forget again."
-    )

@@ -13,6 +13,7 @@ from stategate.models.messages import (
     Said,
     ToolSpec,
 )
+from stategate.prompt.files import attached, bounded
 from stategate.prompt.results import UNTRUSTED
 from stategate.prompt.transcript import Item, Note, Transcript
 
@@ -42,11 +43,11 @@ def sections(
     facts = [f"{each.fact}: {each.text}" for each in transcript.pinned]
     words = transcript.words
     is_cut = words and transcript.summary_id and not any(words is i for i in transcript.items)
-    return {
+    parts: dict[str, list[Message]] = {
         "instructions": [Said("system", instructions)],
         "memory": _listed("Remembered from before this run:", memories),
         "knowledge": _listed("Passages that may help, with their sources:", passages),
-        "task": [Said("user", text) for text in transcript.opening],
+        "task": [*(Said("user", x) for x in transcript.opening), *attached(transcript.attachments)],
         "summary": _written("Earlier in this run:", transcript.summary, id=transcript.summary_id),
         "facts": _listed("Known so far:", facts),
         "history": list(
@@ -55,6 +56,8 @@ def sections(
         "scratchpad": _written("Your scratchpad:", transcript.scratchpad),
         "state": [Said("user", state_prompt)] if state_prompt else [],
     }
+    bounded(parts, transcript.withheld)
+    return parts
 
 
 def frame_of(instructions: str, state_prompt: str) -> str:
@@ -71,12 +74,15 @@ def messages_of(items: Iterable[Item]) -> Iterator[Message]:
     for item in items:
         if isinstance(item, Note):
             yield Said(item.role, item.text, extra=item.extra)
+            yield from attached(item.attachments)
         elif item.exchanges:
             # The words of a turn that was cut short may speak of the call that was cut.
             is_whole = len(item.exchanges) == len(item.proposed.calls)
             calls = tuple(each.call for each in item.exchanges)
             yield Called(item.proposed.text if is_whole else "", calls, item.proposed.extra)
             yield from (Returned(each.call.id, each.reply) for each in item.exchanges)
+            results = (each.result for each in item.exchanges if each.result)
+            yield from attached([file for result in results for file in result.attachments])
 
 
 def _listed(heading: str, lines: list[str]) -> list[Message]:

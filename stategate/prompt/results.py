@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 from datetime import datetime
 
+from stategate.attachments.attachment import Attachment
 from stategate.gate.events import Allowed
 from stategate.jsondata import Json, canonical
 
@@ -17,6 +18,7 @@ class Result:
     call: str  # the same for calls of one tool with the same arguments
     text: str
     at: datetime
+    attachments: tuple[Attachment, ...] = ()
 
 
 def shown(value: Json, handle: int, limit: int, *, untrusted: bool) -> str:

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field, replace
 from datetime import datetime
 from typing import Literal
 
+from stategate.attachments.attachment import Attachment
 from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate.effects import source_of
@@ -29,6 +30,7 @@ class Note:
     text: str
     result: Result | None = None  # of a tool that code called
     extra: Json = field(default_factory=dict)  # what the provider wants back with its own words
+    attachments: tuple[Attachment, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -52,6 +54,8 @@ Item = Note | Turn
 @dataclass(frozen=True)
 class Transcript:
     opening: tuple[str, ...] = ()  # the input, which no summary replaces
+    attachments: tuple[Attachment, ...] = ()  # of the input
+    withheld: dict[str, str] = field(default_factory=dict)  # why, by the attachment's id
     items: tuple[Item, ...] = ()
     seq: int = 0  # of the last event
     preview: int = PREVIEW
@@ -82,6 +86,7 @@ class Transcript:
             given = {k: v for k, v in event.input.items() if v not in event.words}
             texts = [f"Input: {canonical(given)}"] if given or not event.words else []
             opening = (*texts, *event.words)
+            now = replace(now, attachments=event.attachments or ())
             return replace(now, opening=opening, preview=event.preview or PREVIEW, since=at)
         return now._after(event, before, at or before.now) if before else now
 
@@ -109,7 +114,7 @@ class Transcript:
                 said = Note("assistant", before.turn.text, extra=before.turn.extra)
                 return replace(self, items=(*self.items, said))
             case e.Heard():
-                return self._heard(event.text)
+                return self._given(event)._heard(event.text, event.attachments or ())
             case e.Allowed(by="recheck"):
                 return self
             case e.Allowed(tool_kind="answer"):
@@ -140,15 +145,23 @@ class Transcript:
                 return replace(self, scratchpad=event.text)
             case e.Pruned():
                 return self._pruned(event)
+            case e.Withheld():
+                return replace(self, withheld=self.withheld | dict.fromkeys(event.ids, event.cause))
             case e.Compacted():
                 return self._compacted(event, at)
         return self
 
     def _told(self, text: str, result: Result | None = None) -> "Transcript":
-        return replace(self, items=(*self.items, Note("user", text, result)))
+        note = Note("user", text, result, attachments=result.attachments if result else ())
+        return replace(self, items=(*self.items, note))
 
-    def _heard(self, text: str) -> "Transcript":
-        note = Note("user", text)
+    def _given(self, event: e.Heard | e.Performed) -> "Transcript":
+        """A file that is attached again gets another try."""
+        ids = {each.id for each in event.attachments or ()}
+        return replace(self, withheld={k: v for k, v in self.withheld.items() if k not in ids})
+
+    def _heard(self, text: str, attachments: tuple[Attachment, ...] = ()) -> "Transcript":
+        note = Note("user", text, attachments=attachments)
         return replace(self, items=(*self.items, note), words=note, has_news=True, exchanges=())
 
     def _learnt(self, call: e.Allowed, value: Json, at: datetime) -> tuple["Transcript", Result]:
@@ -167,7 +180,9 @@ class Transcript:
             told = before.facts.get(str(call.fact))
             if told and told.value == event.result:
                 return self
-        later, result = self._learnt(call, event.result, at)
+        later, result = self._given(event)._learnt(call, event.result, at)
+        if event.attachments:
+            result = replace(result, attachments=tuple(x.reference for x in event.attachments))
         if event.result and call.by in ("code", "recheck"):
             return later._told(f"{call.fact}: {result.text}", result)
         return later._replied(call.call, result.text, result)

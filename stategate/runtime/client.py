@@ -3,7 +3,7 @@
 import asyncio
 import json
 import shlex
-from collections.abc import AsyncIterator, Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from decimal import Decimal
 from importlib.util import find_spec
@@ -23,6 +23,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import sign
 from stategate.agent.sealing import seal
+from stategate.attachments.attachment import Attachment, as_json
 from stategate.engine.reports import Result, Stalled, Status
 from stategate.errors import InputError, RunFailed, SetupError
 from stategate.gate.awaited import awaited
@@ -32,6 +33,8 @@ from stategate.jsondata import Json
 from stategate.runtime.connection import task_queue
 from stategate.runtime.page import command_about
 from stategate.runtime.scheduling import PATIENCE
+from stategate.runtime.uploads import upload_aside
+from stategate.storage import Database
 
 
 class RunHandle:
@@ -40,8 +43,15 @@ class RunHandle:
     A decision returns the status that follows it, or raises `InputError` with the run's refusal.
     """
 
-    def __init__(self, client: Client, workflow_id: str, *, key: bytes | None = None) -> None:
-        self.id, self._key = workflow_id, key
+    def __init__(
+        self,
+        client: Client,
+        workflow_id: str,
+        *,
+        key: bytes | None = None,
+        database: Database | None = None,
+    ) -> None:
+        self.id, self._key, self._database = workflow_id, key, database
         self._handle = client.get_workflow_handle(workflow_id)
         self._unchecked = 0.0  # seconds
 
@@ -55,12 +65,14 @@ class RunHandle:
         id: str,
         queue: str | None = None,
         key: bytes | None = None,
+        database: Database | None = None,
     ) -> Self:
-        run = cls(client, id, key=key)
+        run = cls(client, id, key=key, database=database)
+        await upload_aside(input, database)
         with run._errors():
             await client.start_workflow(
                 agent if isinstance(agent, str) else agent.name,
-                input.model_dump(mode="json") if isinstance(input, Fact) else input,
+                as_json(input),
                 id=id,
                 task_queue=queue or task_queue(),
                 request_eager_start=isinstance(agent, Agent) and agent.express,
@@ -155,8 +167,9 @@ class RunHandle:
             "reconcile", by=by, effect=effect, delivered=delivered, result=result
         )
 
-    async def say(self, text: str) -> Status:
-        return await self._send("say", text=text)
+    async def say(self, text: str, attachments: Sequence[Attachment] = ()) -> Status:
+        await upload_aside(attachments, self._database)
+        return await self._send("say", text=text, attachments=as_json(attachments) or None)
 
     async def _send(self, name: str, **fields: Any) -> Status:
         text = json.dumps({k: v for k, v in fields.items() if v is not None}, default=str)

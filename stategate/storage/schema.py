@@ -19,7 +19,7 @@ from sqlalchemy import (
 
 from stategate.storage.sql import UtcTime
 
-REVISION = "0005"
+REVISION = "0006"
 VERSION_TABLE = "stategate_version"
 
 metadata = MetaData()
@@ -275,4 +275,17 @@ batch_units = Table(
     Column("run_id", Text),
     Column("problem", Text),  # why it failed, where no journal says so
     Index("stategate_batch_units_status", "batch_id", "status", "number"),
+)
+
+attachments = Table(
+    "stategate_attachments",
+    metadata,
+    Column("holder", Text, primary_key=True),  # a run's id, or empty for an upload
+    Column("id", Text, primary_key=True),
+    Column("type", Text, nullable=False),
+    Column("size", Integer, nullable=False),
+    Column("tokens", Integer, nullable=False),
+    Column("at", UtcTime, nullable=False),
+    Column("data", LargeBinary, nullable=False),
+    Index("stategate_attachments_id", "id"),
 )

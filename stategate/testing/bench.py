@@ -2,7 +2,7 @@
 
 import asyncio
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from datetime import UTC, datetime, timedelta
 from functools import cached_property
 from typing import Any
@@ -13,6 +13,7 @@ from stategate import journal
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import Approvers
 from stategate.agent.faults import endpoints_of, metadata_of, with_subagents
+from stategate.attachments.attachment import Attachment, as_json
 from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Child, Next, Order, StepKind
@@ -25,6 +26,7 @@ from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.memory import MemoryStore
 from stategate.models import Model, ModelError
+from stategate.runtime.uploads import upload
 from stategate.storage import Database, uuid7
 from stategate.testing.scripted import InProcessModel, Script
 
@@ -67,8 +69,8 @@ class Bench:
     ) -> "BenchRun":
         """Start a run, and take it as far as it goes without a person."""
         run = BenchRun(self, agent, model if isinstance(model, Model) else InProcessModel(model))
-        fields = input.model_dump(mode="json") if isinstance(input, Fact) else input
-        payload = {"input": json.dumps(fields), "workflow_id": run.id, "options": options}
+        upload(input, self.database)
+        payload = {"input": json.dumps(as_json(input)), "workflow_id": run.id, "options": options}
         return run.order("start", payload)
 
     def _deploy(self, agent: Agent, model: Model) -> Deployment:
@@ -132,8 +134,10 @@ class BenchRun:
     ) -> "BenchRun":
         return self._answer("revise", by=by, note=note, arguments=arguments, call=call)
 
-    def say(self, text: str) -> "BenchRun":
-        return self.signal("say", text=text)
+    def say(self, text: str, attachments: Sequence[Attachment] = ()) -> "BenchRun":
+        upload(attachments, self._bench.database)
+        files = {"attachments": as_json(attachments)} if attachments else {}
+        return self.signal("say", text=text, **files)
 
     def sleep(self, time: timedelta) -> "BenchRun":
         """Move the bench's clock on."""

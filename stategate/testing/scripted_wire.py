@@ -1,12 +1,13 @@
 """The server's side of the three APIs, for the scripted model."""
 
+import base64
 import json
 import re
 from collections.abc import Iterator
 from dataclasses import replace
 from typing import Any
 
-from stategate.models.messages import Call, Called, Message, Returned, Said, estimate_tokens
+from stategate.models.messages import Call, Called, Media, Message, Returned, Said, estimate_tokens
 from stategate.models.model import Api
 from stategate.models.providers.openai import schema
 from stategate.models.providers.wire import ASK_FOR_A_CALL, read_text
@@ -27,8 +28,19 @@ def read_request(path: str, body: Any) -> tuple[Api, tuple[str, ...], tuple[Mess
 
 def _text(content: Any) -> str:
     if isinstance(content, list):
-        return "".join(part.get("text", "") for part in content)
+        return "".join(part.get("text", "") for part in content).removesuffix(ASK_FOR_A_CALL)
     return read_text(content).removesuffix(ASK_FOR_A_CALL)
+
+
+def _media(content: Any) -> tuple[Media, ...]:
+    """No API carries a file's tokens."""
+    found = []
+    for part in content if isinstance(content, list) else ():
+        url = part.get("image_url") or part.get("file", part).get("file_data") or ""
+        url = url["url"] if isinstance(url, dict) else url
+        kind, _, data = url.removeprefix("data:").partition(";base64,")
+        found += [Media(kind, base64.b64decode(data), 0)] if data else []
+    return tuple(found)
 
 
 def _from_chat(message: Any) -> Message:
@@ -37,7 +49,7 @@ def _from_chat(message: Any) -> Message:
         return Returned(message["tool_call_id"], text)
     if calls := message.get("tool_calls"):
         return Called(text, tuple(Call(call["id"], **call["function"]) for call in calls))
-    return Said(message["role"], text)
+    return Said(message["role"], text, _media(message.get("content")))
 
 
 def _from_items(items: Any) -> tuple[Message, ...]:
@@ -47,7 +59,7 @@ def _from_items(items: Any) -> tuple[Message, ...]:
     for item in items:
         kind = item.get("type", "message")
         if kind == "message":
-            messages.append(Said(item["role"], _text(item["content"])))
+            messages.append(Said(item["role"], _text(item["content"]), _media(item["content"])))
         elif kind == "function_call_output":
             messages.append(Returned(item["call_id"], _text(item["output"])))
         elif kind == "function_call":
@@ -85,7 +97,9 @@ def _from_text(said: tuple[Message, ...]) -> tuple[Message, ...]:
 
 
 def write_reply(api: Api, request: Any, text: str, calls: tuple[Call, ...]) -> dict[str, Any]:
-    taken = estimate_tokens(json.dumps([request.get(k) for k in ("messages", "input", "tools")]))
+    sent = json.dumps([request.get(k) for k in ("messages", "input", "tools")])
+    sent, files = re.subn(r'"data:\w+/\w+;base64,[^"]*"', "", sent)
+    taken = estimate_tokens(sent) + 1000 * files  # no model reads a file as base64
     given = 1 + estimate_tokens(text + "".join(call.name + call.arguments for call in calls))
     head = {"id": "scripted", "model": request.get("model")}
     if api == "responses":

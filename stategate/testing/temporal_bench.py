@@ -94,7 +94,9 @@ class _Run(BenchRun):
         client, running = self._bench.client, self._bench._running
         self._deployment.clock = lambda: datetime.now(UTC)
         await running.enter_async_context(agent_worker(client, self._deployment, self.id))
-        self._run = await RunHandle.start(client, self._agent, input, id=self.id, queue=self.id)
+        self._run = await RunHandle.start(
+            client, self._agent, input, id=self.id, queue=self.id, database=self._bench.database
+        )
         running.push_async_callback(self._terminate)
         await self._until_waiting()
 

@@ -6,8 +6,10 @@ import shlex
 import click
 from temporalio.client import Client
 
+from stategate.attachments.attachment import Attachment
 from stategate.cli.console import ask, is_yes, notify, say
 from stategate.cli.project import find_agent
+from stategate.cli.runs.attach import add_typed, attach_option, with_files
 from stategate.cli.runs.lines import (
     effect_line,
     next_command,
@@ -31,13 +33,23 @@ from stategate.runtime.connection import connect
 @click.command()
 @click.argument("agent")
 @click.option("--input", "fields", type=JsonObject(), default="{}", help="The run's input.")
+@attach_option
 @click.option("-w", "--workflow-id", help="Go on with this conversation, or start it.")
 @click.option("--by", metavar="NAME", help="Who confirms changes. By default, the input's user.")
 @key_option
 def command(
-    agent: str, fields: Json, workflow_id: str | None, by: str | None, key: bytes | None
+    agent: str,
+    fields: Json,
+    files: tuple[str, ...],
+    workflow_id: str | None,
+    by: str | None,
+    key: bytes | None,
 ) -> None:
-    """Talk to an agent. It asks for what the input lacks. Ctrl-D leaves the conversation open."""
+    """Talk to an agent. It asks for what the input lacks. Ctrl-D leaves the conversation open.
+
+    Type /attach FILE to send an image or a PDF with your next message.
+    """
+    fields = with_files(fields, files)
     rules = rules_of(find_agent(agent).graph)
     if not any(isinstance(node.state, Chat) for node in rules.nodes.values()):
         raise InputError(f"{agent} has no Chat state to talk in. Use: stategate run {agent}")
@@ -75,6 +87,7 @@ async def _ask_for_missing(model: type[Fact], fields: Json) -> None:
 async def _converse(client: Client, run: RunHandle, agent: str, user: str) -> bool:
     """Whether the run has ended."""
     shown: Status | None = None
+    held: list[Attachment] = []
     while True:
         status = await run.until_waiting(tell_stall)
         _show_news(agent, status, shown)
@@ -89,7 +102,7 @@ async def _converse(client: Client, run: RunHandle, agent: str, user: str) -> bo
         if typed is None:
             return False
         try:
-            await _answer(run, status, typed, user)
+            await _answer(run, status, typed, user, held)
         except InputError as refusal:
             notify(f"Not taken: {refusal}")
 
@@ -112,10 +125,16 @@ def _show_news(agent: str, status: Status, shown: Status | None) -> None:
         print_lines([("frozen", status.freeze.reason)])
 
 
-async def _answer(run: RunHandle, status: Status, typed: str, user: str) -> None:
-    if status.pending and is_yes(typed):
+async def _answer(
+    run: RunHandle, status: Status, typed: str, user: str, held: list[Attachment]
+) -> None:
+    if typed.partition(" ")[0] == "/attach":
+        add_typed(held, typed.partition(" ")[2].strip())
+        notify(f"{len(held)} file(s) will go with your next message.")
+    elif status.pending and is_yes(typed):
         await run.approve(status.pending.request, by=user)
     elif status.pending and typed.lower() in ("n", "no"):
         await run.reject(status.pending.request, by=user)
     elif typed:
-        await run.say(typed)
+        await run.say(typed, held)
+        held.clear()

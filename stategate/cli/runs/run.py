@@ -5,6 +5,7 @@ import secrets
 import click
 
 from stategate.cli.console import json_option, notify, print_json, say
+from stategate.cli.runs.attach import attach_option, with_files
 from stategate.cli.runs.remote import JsonObject, conclude, describe, execute, look_up, tell_stall
 from stategate.jsondata import Json
 from stategate.runtime.client import RunHandle
@@ -14,14 +15,24 @@ from stategate.runtime.connection import connect
 @click.command()
 @click.argument("agent")
 @click.option("--input", "fields", type=JsonObject(), default="{}", help="The run's input.")
+@attach_option
 @click.option("-w", "--workflow-id", help="By default, the agent's name and a random ending.")
 @click.option("--detach", is_flag=True, help="Print the workflow id, and do not follow the run.")
 @json_option
-def command(agent: str, fields: Json, workflow_id: str | None, detach: bool, as_json: bool) -> None:
+def command(
+    agent: str,
+    fields: Json,
+    files: tuple[str, ...],
+    workflow_id: str | None,
+    detach: bool,
+    as_json: bool,
+) -> None:
     """Start a run, and follow it until it waits or ends.
 
     As in: stategate run refund --input '{"ticket_id": "T-1001"}'
     """
+
+    fields = with_files(fields, files)
 
     async def start() -> None:
         client = await connect()

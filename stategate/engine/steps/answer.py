@@ -19,6 +19,7 @@ from stategate.gate.needs import Look, Perform, Wait
 from stategate.gate.people import hear
 from stategate.gate.wording import denial_plainly
 from stategate.masking import masked
+from stategate.storage.attachments import UPLOADS, require
 from stategate.storage.errors import is_transient
 from stategate.storage.threads import in_thread
 from stategate.text import clip
@@ -34,6 +35,8 @@ async def answer(step: Step) -> Done:
         if isinstance(signal, s.Say):
             for each in EXTENSIONS:
                 each.on_words(step, signal.text)
+            if files := signal.attachments:
+                await in_thread(step.database.read, lambda c: require(c, UPLOADS, files))
         if isinstance(signal, s.Revise) and signal.arguments:
             await _catch_up(step)
         events = hear(step.rules, step.run, signal, _sender(step, signal))

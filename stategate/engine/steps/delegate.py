@@ -12,6 +12,8 @@ from stategate.engine.step import Step
 from stategate.errors import InputError, Refusal
 from stategate.gate import events as e
 from stategate.gate.budgets import Budget
+from stategate.graph.faults import rules_of
+from stategate.graph.markers import attachment_fields
 from stategate.graph.tools import Fact, ToolInfo
 from stategate.jsondata import MAX_RESULT_BYTES, Json, load_object, validate
 from stategate.masking import masked
@@ -33,13 +35,14 @@ def child_order(step: Step, subagent: Agent, part: float, arguments: Json) -> Ch
     )
     shown = masked(arguments, step.run.secrets)  # for Temporal's history
     own, ceiling = Options.model_validate(step.run.started.options), step.agent.ceiling
+    needs_caller = shown != arguments or attachment_fields(rules_of(subagent.graph).input)
     options = Options(
         seed=own.seed,
         model=own.model,
         budget=budget,
         ceiling=own.ceiling,
         inherited=(*own.inherited, *filter(None, [ceiling])),
-        caller=(step.run.id, step.before.head.hash) if shown != arguments else None,
+        caller=(step.run.id, step.before.head.hash) if needs_caller else None,
         people=False,
         patient=not step.run.started.deadline and (step.run.started.people or own.patient),
     )

@@ -4,6 +4,7 @@ import time
 
 from stategate import ledger
 from stategate.agent.agent import body_for
+from stategate.attachments.attachment import carried_by
 from stategate.engine import bodies
 from stategate.engine.extension import EXTENSIONS
 from stategate.engine.step import Step
@@ -39,6 +40,7 @@ async def perform(step: Step, need: Perform) -> None:
     try:
         info = bodies.tool_named(step, str(call.tool))
         outcome = await _run(step, info, call.arguments)
+        files = carried_by(outcome.fact) if info.kind == "read" else ()
     except Refusal as refusal:
         step.add(refused(step.rules, step.run, call, refusal))
     except ledger.Unaccountable as fault:
@@ -54,6 +56,7 @@ async def perform(step: Step, need: Perform) -> None:
                 seconds=round(time.monotonic() - began, 4),
                 hidden=info.tool.hidden or None,
                 took=_facts_taken(step, info) or None,
+                attachments=files or None,
                 child=step.order.get("payload", {}).get("child_run"),
                 **marks(outcome.fact),
             )

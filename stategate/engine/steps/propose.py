@@ -1,5 +1,6 @@
 """Asking the model for its turn. Its calls are only written down."""
 
+from stategate.engine import files
 from stategate.engine.extension import EXTENSIONS
 from stategate.engine.step import Done, Step
 from stategate.engine.steps.spend import Asked, call_model, prompt_for
@@ -8,6 +9,7 @@ from stategate.gate.needs import Propose
 from stategate.models import ModelError
 from stategate.models.messages import Prompt, prompt_tokens
 from stategate.prompt.build import frame_of
+from stategate.prompt.files import filled, wanted_in
 
 
 async def propose(step: Step, need: Propose) -> Done:
@@ -16,14 +18,28 @@ async def propose(step: Step, need: Propose) -> Done:
         if isinstance(shaped, Done):
             return shaped
         need = shaped
+    return await _ask(step, need)
+
+
+async def _ask(step: Step, need: Propose) -> Done:
     prompt = prompt_for(step, need)
+    if wanted := wanted_in(prompt.messages):
+        contents = await files.contents_of(step, wanted)
+        if missing := tuple(each.id for each in wanted if each.id not in contents):
+            step.add(e.Withheld(cause="missing", ids=missing))
+            return await _ask(step, need)
+        prompt = filled(prompt, contents)
     try:
         asked = await call_model(step, prompt)
     except ModelError as error:
         for each in EXTENSIONS if error.overflow else ():
             if done := await each.on_overflow(step, prompt):
                 return done
-        raise
+        if not (wanted and files.may_be_to_blame(error)):
+            raise
+        # This is written only with a reply, so a request that fails either way loses no file.
+        step.add(e.Withheld(cause="refused", ids=tuple(each.id for each in wanted)))
+        return await _ask(step, need)
     if isinstance(asked, Done):
         return asked
     use = e.WindowUse(tokens=prompt_tokens(prompt), window=need.window) if need.window else None

@@ -7,9 +7,11 @@ from sqlalchemy import Connection, bindparam, func, select
 
 from stategate import journal, ledger
 from stategate.agent.agent import budget_of
+from stategate.attachments.attachment import carried_by
 from stategate.engine.abandoned import abandon
 from stategate.engine.deployment import Deployment
 from stategate.engine.extension import EXTENSIONS
+from stategate.engine.files import source_of
 from stategate.engine.protocol import Options, Order
 from stategate.engine.status import status_of
 from stategate.engine.step import Done, Step
@@ -23,6 +25,7 @@ from stategate.graph.faults import rules_of
 from stategate.graph.markers import Mark, Owner, Requester, UserWords, fields_marked, marks
 from stategate.graph.tools import Fact
 from stategate.jsondata import MAX_INPUT_BYTES, load_object, validate
+from stategate.storage import attachments
 from stategate.storage.schema import runs
 
 
@@ -40,6 +43,8 @@ def first_step(deployment: Deployment, order: Order) -> Step:
         raise InputError(
             f"the input of {agent.name} is refused: {error}. It takes a JSON object with {fields}"
         ) from None
+    if files := carried_by(given):
+        deployment.database.read(lambda c: attachments.require(c, source_of(options), files))
     marked = marks(given)
     started = Started(
         run_id=order["run"],
@@ -59,6 +64,7 @@ def first_step(deployment: Deployment, order: Order) -> Step:
         seed=options.seed,
         options=options.model_dump(mode="json", exclude_defaults=True),
         deployed=deployment.started_at,
+        attachments=files or None,
         entities=marked["entities"],
         secrets=marked["secrets"] + inherited,
     )

@@ -1,0 +1,1 @@
+"""Images and PDFs as values. `storage.attachments` keeps their bytes."""

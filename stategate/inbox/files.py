@@ -1,0 +1,47 @@
+"""A run's attachments, as its page lists and serves them."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+
+from starlette.responses import Response
+
+from stategate.attachments.attachment import Attachment
+from stategate.gate import events as e
+
+
+@dataclass(frozen=True)
+class File:
+    attachment: Attachment
+    source: str
+    is_stored: bool
+    is_sensitive: bool
+    is_withheld: bool  # from the model
+
+
+def files_of(
+    events: Sequence[e.Event], held: Collection[str], secrets: Collection[str]
+) -> list[File]:
+    """Each once, the newest first."""
+    found: dict[str, tuple[Attachment, str]] = {}
+    withheld: set[str] = set()
+    for event in events:
+        if isinstance(event, e.Withheld):
+            withheld.update(event.ids)
+        elif isinstance(event, e.Started | e.Heard | e.Performed):
+            source = event.tool if isinstance(event, e.Performed) else _SOURCES[event.kind]
+            found |= {each.id: (each, source) for each in event.attachments or ()}
+    return [
+        File(each, source, each.id in held, each.id in secrets, each.id in withheld)
+        for each, source in reversed(found.values())
+    ]
+
+
+_SOURCES = {"started": "the input", "heard": "the user"}
+
+
+def served(file: Attachment, content: bytes) -> Response:
+    """A PDF can hold scripts, so it is never opened as a page of the inbox."""
+    how = "inline" if file.type.startswith("image/") else "attachment"
+    name = f"{file.id[:12]}.{file.type.partition('/')[2]}"  # its own may end in anything
+    headers = {"Content-Disposition": f'{how}; filename="{name}"'}
+    return Response(content, media_type=file.type, headers=headers)

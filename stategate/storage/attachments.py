@@ -51,7 +51,8 @@ def copy(connection: Connection, source: str, run_id: str, files: Sequence[Attac
 
 
 def load(connection: Connection, run_id: str, file: Attachment) -> bytes | None:
-    return connection.scalar(select(_c.data).where(_is(run_id, file)))
+    data: bytes | None = connection.scalar(select(_c.data).where(_is(run_id, file)))
+    return data
 
 
 def held_by(connection: Connection, run_id: str) -> set[str]:

@@ -93,7 +93,24 @@ def obeying(turn):
     return refunding(f"{asked[-1]}.00" if asked else "780.00")(turn)
 
 
+class Damage(sg.Fact):
+    files: list[sg.Attachment]
+    passport: Annotated[sg.Attachment | None, sg.Sensitive] = None
+
+
+class ReplaceMug(sg.Answer):
+    """Send a new mug."""
+
+
+class DamageGraph(sg.Graph):
+    input = Damage
+    replace_mug = sg.allow(ReplaceMug, review=sg.Approval(roles=["finance"]), final=True)
+
+
+mug = sg.Agent(name="mug", graph=DamageGraph, instructions="Look.")
+
 AGENTS = [
+    replace(mug, model=InProcessModel(lambda turn: call("replace_mug"))),
     replace(payment, model=InProcessModel(payments.script, price=sg.Price(0, 0))),
     refund,
     replace(refund, name="parrot", model=InProcessModel(parroting, price=sg.Price(0, 0))),
@@ -152,7 +169,9 @@ class Office:
 
     async def start(self, agent, input, name=None):
         name = name or f"{agent}-{uuid4().hex[:12]}"
-        run = await sg.RunHandle.start(self.client, agent, input, id=name, queue=self.queue)
+        run = await sg.RunHandle.start(
+            self.client, agent, input, id=name, queue=self.queue, database=self.database
+        )
         await run.until_waiting()
         return run
 

@@ -9,6 +9,7 @@ from playwright.async_api import async_playwright, expect
 
 from activities.payment import accounts
 from samples._provider import Provider, serving
+from tests.attachments.files import document, photo
 from tests.inbox.office import MARKUP, open_office, token_of
 
 pytestmark = pytest.mark.asyncio(loop_scope="module")
@@ -293,3 +294,16 @@ async def test_a_phone_shows_the_amount_and_the_button_together(page, office):
         await expect(part).to_be_in_viewport(ratio=1)
     await press(page, "Approve")
     assert (await run.result()).outcome == "committed"
+
+
+async def test_the_photo_is_beside_the_decision(page, office):
+    files = [document(2, f"{MARKUP}.pdf"), photo(1, 640, 480)]
+    run = await office.start("mug", {"files": files, "passport": photo(2)})
+    await open_as(page, office, "dana", run)
+    image = page.locator("#decision").get_by_role("img", name="An attached image")
+    await expect(image).to_have_js_property("naturalWidth", 640)
+    await expect(page.get_by_role("list", name="Attachments")).to_contain_text(MARKUP[:40])
+    await shot(page, "attachments")
+    async with page.expect_download() as download:
+        await page.get_by_role("link", name="Download the PDF").click()
+    assert (await (await download.value).path()).read_bytes() == files[0].content

@@ -17,6 +17,7 @@ from stategate.audit import explain
 from stategate.audit.verification import verify
 from stategate.inbox import Access, Desk, local_inbox, serve_inbox
 from stategate.inbox.app import build_app
+from tests.attachments.files import document, photo
 from tests.inbox.office import AGENTS, IBAN, open_office, people, token_of
 from tests.world import eventually
 
@@ -321,3 +322,25 @@ async def test_the_command_serves_until_it_is_stopped(office, temporal, tmp_path
         process.terminate()
         code = await process.wait()
     assert (code, (await run.result()).outcome) == (0, "committed")
+
+
+async def test_a_file_is_served_only_with_its_run_to_those_who_may_see_it(office, dana):
+    mug, bill, passport = photo(1), document(1, 'x"\r\nSet-Cookie: a.html'), photo(2)
+    run = await office.start("mug", {"files": [mug, bill], "passport": passport})
+    other = await office.start("mug", {"files": []})
+
+    async def code(web, file, run=run):
+        return (await web.get(f"/files/{file.id}/{run.id}")).status_code
+
+    got = await dana.get(f"/files/{bill.id}/{run.id}")
+    assert (got.content, got.headers["content-type"]) == (bill.content, "application/pdf")
+    assert got.headers["content-disposition"] == f'attachment; filename="{bill.id[:12]}.pdf"'
+    assert got.headers["x-content-type-options"] == "nosniff"
+    assert (await code(dana, mug), await code(dana, mug, other)) == (200, 404)
+    async with visiting(office.url) as nobody, visiting(office.url, "sam") as sam:
+        assert (await code(nobody, mug), await code(sam, mug)) == (401, 404)
+    async with visiting(office.url, "erin") as erin:
+        assert passport.id not in (await erin.get(f"/runs/{run.id}")).text
+        assert await code(erin, passport) == 404
+        assert f"/files/{passport.id}/" in (await answer(erin, run, "reveal")).text
+        assert (await code(erin, passport), await code(dana, passport)) == (200, 404)

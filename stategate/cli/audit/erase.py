@@ -1,6 +1,7 @@
 """`stategate erase`: removing a run's attachments."""
 
 import click
+from sqlalchemy import Connection, select
 
 from stategate import journal
 from stategate.cli.console import json_option, print_json, say
@@ -14,10 +15,16 @@ from stategate.storage.scrubbing import scrub
 @json_option
 def command(workflow_id: str, as_json: bool) -> None:
     """Erase a run's images and PDFs for good. Its journal stays, and an open run goes on."""
-    with open_journal() as database:
-        count = database.write(
-            lambda c: attachments.erase(c, [journal.find_run(c, workflow_id).id])
+
+    def erase(connection: Connection) -> int:
+        runs = schema.runs.c
+        namesakes = connection.scalars(select(runs.id).where(runs.workflow_id == workflow_id)).all()
+        return attachments.erase(
+            connection, [journal.find_run(connection, workflow_id).id, *namesakes]
         )
+
+    with open_journal() as database:
+        count = database.write(erase)
         scrub(database, [schema.attachments.name], "erase")
     if as_json:
         return print_json({"attachments": count})

@@ -13,6 +13,7 @@ import stategate as sg
 from stategate.audit.pruning import prune
 from stategate.audit.verification import verify
 from stategate.graph.faults import rules_of
+from stategate.models import ModelError
 from stategate.models.messages import Returned
 from stategate.proof import check
 from stategate.storage import schema
@@ -190,6 +191,13 @@ def test_a_server_that_refuses_files_is_asked_without_them(bench, status, messag
     run = bench.run(desk, {}, script).say("Look.", [MUG]).say("Well?")
     assert (sent(run.model), "Do not guess" in run.model.requests[-1].text) == ([], True)
     assert sent(run.say("Again.", [MUG]).model) == [MUG.content]
+
+
+def test_a_request_that_fails_without_its_files_too_keeps_them(bench):
+    run = bench.run(desk, {}, in_order(http_error(400), http_error(400)))
+    with pytest.raises(ModelError):
+        run.say("Look.", [MUG])
+    assert [each.kind for each in run.events if each.kind in ("heard", "withheld")] == ["heard"]
 
 
 class Verdict(sg.Fact):

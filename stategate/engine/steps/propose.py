@@ -4,6 +4,7 @@ from stategate.engine import files
 from stategate.engine.extension import EXTENSIONS
 from stategate.engine.step import Done, Step
 from stategate.engine.steps.spend import Asked, call_model, prompt_for
+from stategate.engine.words import listener
 from stategate.gate import events as e
 from stategate.gate.needs import Propose
 from stategate.models import ModelError
@@ -30,7 +31,7 @@ async def _ask(step: Step, need: Propose) -> Done:
             return await _ask(step, need)
         prompt = filled(prompt, contents)
     try:
-        asked = await call_model(step, prompt)
+        asked = await call_model(step, prompt, listener(step))
     except ModelError as error:
         for each in EXTENSIONS if error.overflow else ():
             if done := await each.on_overflow(step, prompt):

@@ -4,7 +4,7 @@ import hashlib
 from collections.abc import Iterator, Sequence
 from os import PathLike
 from pathlib import Path
-from typing import Any, Self
+from typing import Self
 
 from pydantic import BaseModel, Field, PrivateAttr
 
@@ -81,12 +81,3 @@ def carried_by(value: object) -> tuple[Attachment, ...]:
     if not fit_together(files := tuple(attachments_in(value))):
         raise Unfit(f"attach at most {MAX_FILES} files at once, of {MAX_BYTES / 1e6:g} MB in all")
     return files
-
-
-def as_json(value: Any) -> Any:
-    """A fact, or fields that may hold attachments, as they are sent."""
-    if isinstance(value, BaseModel):
-        return value.model_dump(mode="json")
-    if isinstance(value, dict):
-        return {name: as_json(each) for name, each in value.items()}
-    return [as_json(each) for each in value] if isinstance(value, list | tuple) else value

@@ -23,7 +23,7 @@ from temporalio.service import RPCError, RPCStatusCode
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import sign
 from stategate.agent.sealing import seal
-from stategate.attachments.attachment import Attachment, as_json
+from stategate.attachments.attachment import Attachment
 from stategate.engine.reports import Result, Stalled, Status
 from stategate.errors import InputError, RunFailed, SetupError
 from stategate.gate.awaited import awaited
@@ -34,7 +34,7 @@ from stategate.runtime.connection import task_queue
 from stategate.runtime.drafts import Draft, Reader, pause_after
 from stategate.runtime.page import command_about
 from stategate.runtime.scheduling import PATIENCE
-from stategate.runtime.uploads import upload_aside
+from stategate.runtime.uploads import as_json, upload_aside
 from stategate.storage import Database
 
 

@@ -2,8 +2,12 @@
 
 import asyncio
 from contextlib import nullcontext
+from typing import Any
+
+from pydantic import BaseModel
 
 from stategate.attachments.attachment import carried_by
+from stategate.graph.values import fact_json
 from stategate.storage import Database, attachments
 from stategate.storage.opening import open_journal
 
@@ -18,3 +22,12 @@ def upload(value: object, database: Database | None = None) -> None:
 async def upload_aside(value: object, database: Database | None) -> None:
     if carried_by(value):
         await asyncio.to_thread(upload, value, database)
+
+
+def as_json(value: Any) -> Any:
+    """A fact, or fields that may hold attachments, as they are sent."""
+    if isinstance(value, BaseModel):
+        return fact_json(value)
+    if isinstance(value, dict):
+        return {name: as_json(each) for name, each in value.items()}
+    return [as_json(each) for each in value] if isinstance(value, list | tuple) else value

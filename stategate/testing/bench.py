@@ -13,7 +13,7 @@ from stategate import journal
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import Approvers
 from stategate.agent.faults import endpoints_of, metadata_of, with_subagents
-from stategate.attachments.attachment import Attachment, as_json
+from stategate.attachments.attachment import Attachment
 from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Child, Next, Order, StepKind
@@ -26,7 +26,7 @@ from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.memory import MemoryStore
 from stategate.models import Model, ModelError
-from stategate.runtime.uploads import upload
+from stategate.runtime.uploads import as_json, upload
 from stategate.storage import Database, uuid7
 from stategate.testing.scripted import InProcessModel, Script
 

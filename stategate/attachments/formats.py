@@ -25,7 +25,7 @@ _SIGNATURES: dict[Type, bytes] = {
     "application/pdf": rb"(\xef\xbb\xbf)?\s{0,16}%PDF-",
 }
 _HEIC = re.compile(rb"....ftyp(hei[cxms]|hev[cx]|m[is]f1)", re.DOTALL)
-_PAGE = re.compile(rb"/Type\s*/Page\b")
+_OBJECT_OR_PAGE = re.compile(rb"(?<!\d)(\d{1,10}) \d{1,5} obj\b|/Type\s*/Page\b")
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 
 
@@ -89,12 +89,23 @@ def _webp_sides(data: bytes) -> tuple[int, ...]:
 
 
 def _pdf_tokens(data: bytes) -> int:
-    pages = sum(len(_PAGE.findall(part)) for part in (data, *_object_streams(data)))
+    pages = sum(map(_pages_in, (data, *_object_streams(data))))
     if not pages:
         raise Unfit("the PDF is damaged or locked. Print it to a new PDF, without a password")
     if pages > MAX_PAGES:
         raise Unfit(f"it has {pages:,} pages, and the limit is {MAX_PAGES}. Send those that matter")
     return pages * _PAGE_TOKENS
+
+
+def _pages_in(part: bytes) -> int:
+    """Signing, rotating or annotating appends a page again, under the same object number."""
+    pages: set[bytes | int] = set()
+    number = None
+    for found in _OBJECT_OR_PAGE.finditer(part):
+        if not found[1]:
+            pages.add(number or found.start())
+        number = found[1]
+    return len(pages)
 
 
 def _object_streams(data: bytes) -> Iterator[bytes]:

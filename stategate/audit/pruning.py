@@ -102,7 +102,7 @@ def _prune_runs(
             else:
                 sound.append(stub)
     if sound:
-        done.add(_remove(connection, sound, now))
+        done.add(_remove(connection, sound, before, now))
     return done
 
 
@@ -124,10 +124,10 @@ def _stub(run: Inspected, before: datetime, now: datetime) -> dict[str, Any] | N
     }
 
 
-def _remove(connection: Connection, stubs: Sequence[dict[str, Any]], now: datetime) -> Pruned:
+def _remove(connection: Connection, stubs: Sequence[dict[str, Any]], before: datetime, now: datetime) -> Pruned:
     ids = [stub["run_id"] for stub in stubs]
     _remove_mentions(connection, ids)
-    attachments.erase(connection, ids)
+    attachments.erase(connection, ids, before)
     _delete(connection, decisions.delete().where(decisions.c.run_id.in_(ids)))
     connection.execute(batch_units.update().where(batch_units.c.run_id.in_(ids)).values(input=None))
     _delete(connection, pruned.delete().where(pruned.c.run_id.in_(ids)))

@@ -85,6 +85,8 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
             run.listening_until, run.strikes, run.tries = None, 0, 0
             _person_spoke(run)
             _waited(run)
+        case e.Withheld():
+            run.lacked_a_file = True
         case e.Frozen():
             run.frozen, run.freezes = event, run.freezes + 1
         case e.Resumed():

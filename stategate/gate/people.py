@@ -31,6 +31,7 @@ def request(rules: Rules, run: Run) -> e.Requested:
     mask = veil(rules, run)
     summary = "; ".join(call_in_words(x.tool, mask(x.arguments)) for x in calls if x.tool)
     again = run.drift and f"asked again, since {run.drift}"
+    unseen = "the model went on without an attached file" if run.lacked_a_file else ""
     return e.Requested(
         id=digest([run.id, run.requests + 1, run.digest])[:12],
         digest=run.digest,
@@ -42,7 +43,7 @@ def request(rules: Rules, run: Run) -> e.Requested:
         )
         if any(GENERATED in each.arguments.values() for each in calls)
         else None,
-        reasons=(*_reasons(rules, state, run), *filter(None, [again])),
+        reasons=(*_reasons(rules, state, run), *filter(None, [again, unseen])),
         expires_at=run.now + state.expires,
         approvers=state.approvers,
         roles=state.roles,

@@ -179,6 +179,7 @@ class Run:
     frozen: Frozen | None = None
     freezes: int = 0
     listening_until: datetime | None = None
+    lacked_a_file: bool = False  # the model had to do without an attachment
     reply: str = ""  # the model's last answer in words
     noticed: tuple[str, ...] = ()
     unnoticed: tuple[Noticed, ...] = ()  # the failed attempts of this wait

@@ -10,6 +10,7 @@ from stategate.errors import DefinitionError
 from stategate.jsondata import Json
 
 _NAMED = ("properties", "patternProperties", "$defs", "definitions", "dependentSchemas")
+_COMBINING = ("anyOf", "oneOf", "allOf")
 _DATA = ("const", "default", "enum", "examples")
 
 
@@ -39,7 +40,10 @@ def spellings(tool: type[BaseModel], name: str) -> list[str]:
 
 
 def portable(schema: Json) -> Json:
-    """Providers refuse a pattern that Python cannot compile. It is told in words instead."""
+    """Providers refuse alternatives at the root, and a pattern that Python cannot compile.
+
+    The pattern is told in words instead.
+    """
 
     def changed(part: Json) -> Json:
         if not _compiles(pattern := part.get("pattern", "")):
@@ -51,7 +55,7 @@ def portable(schema: Json) -> Json:
         return part
 
     made: Json = each_part(schema, changed)
-    return made
+    return {key: value for key, value in made.items() if key not in _COMBINING}
 
 
 def each_part(schema: Any, change: Callable[[Json], Json]) -> Any:

@@ -13,14 +13,21 @@ from stategate.text import clip
 _LONGEST_WAIT = 3600.0
 _OVERFLOW = re.compile(
     r"(context|prompt|input|request)[ _](is )?too[ _](long|large)|too many (input |prompt )?tokens"
-    r"|(exceed|maximum|longer than|larger than|over|beyond|greater than)[^.]{0,60}"
+    r"|(exceed|maximum|longer than|larger than|\bover\b|beyond|greater than)[^.]{0,60}"
     r"(context[ _](length|window|size|limit)|(prompt|model|input|sequence) length|token limit)"
     r"|(context[ _](length|window|size|limit)|(input|prompt) (token|length))[^.]{0,60}"
     r"(exceed|overflow|too (long|large))|exceeds? the (available )?context"
-    r"|reduce the (length|prompt)|range of input length|tokens_limit_reached",
+    r"|reduce the (length|prompt)|range of input length|tokens_limit_reached|`inputs` tokens",
     re.IGNORECASE,
 )
-_OUTPUT_CAP = re.compile(r"max_?(completion_|output_?|new_)?tokens|in the completion", re.I)
+# Under any other status, such words speak of a quota or of load. An error in a stream counts as 500.
+_MAY_OVERFLOW = (400, 422, 500)
+_QUOTA = re.compile(r"per (minute|hour|day|month)|daily|monthly|quota|rate.limit", re.IGNORECASE)
+_OUTPUT_CAP = re.compile(
+    r"max(imum)?[_ ]?(completion|output|new)?[_ ]?tokens|in the (completion|output)|output tokens"
+    r"|tokens per minute",  # Groq refuses a request whose cap alone is over that rate
+    re.IGNORECASE,
+)
 _BAD_CALL = re.compile(r"tool_use_failed|output_parse_failed|json_validate_failed")
 _RETRY_DELAY = re.compile(r'"retryDelay":\s*"([0-9]+(?:\.[0-9]+)?)s"')
 # These come as 429, like a rate limit, but waiting does not help.
@@ -73,7 +80,8 @@ def http_failure(who: str, status: int, body: str, headers: Mapping[str, str]) -
     if _BAD_CALL.search(body):
         return BadCall(f"{who} wrote a call that its provider could not read.", maybe_billed=True)
     delay = _RETRY_DELAY.search(body)
-    overflow = status == 413 or (status != 429 and bool(_OVERFLOW.search(body)))
+    is_too_long = status in _MAY_OVERFLOW and _OVERFLOW.search(body) and not _QUOTA.search(body)
+    overflow = status == 413 or bool(is_too_long)
     broke = bool(_OUT_OF_CREDIT.search(body))
     passing = status in (408, 409, 425, 429) or (status >= 500 and status != 501)
     fix = _FIXES.get(402 if broke else status, "")

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import UTC, datetime, timedelta
 
-from sqlalchemy import ColumnElement, Connection, literal, select
+from sqlalchemy import ColumnElement, Connection, literal, select, true
 
 from stategate.attachments.attachment import Attachment
 from stategate.errors import InputError
@@ -59,15 +59,19 @@ def held_by(connection: Connection, run_id: str) -> set[str]:
     return set(connection.scalars(select(_c.id).where(_c.holder == run_id)))
 
 
-def erase(connection: Connection, run_ids: Sequence[str]) -> int:
-    """The files of these runs, with the uploads and their subagents' copies."""
+def erase(connection: Connection, run_ids: Sequence[str], before: datetime | None = None) -> int:
+    """The files of these runs, with their subagents' copies and the uploads.
+
+    An upload since `before` stays: somebody has sent the same content for another run.
+    """
     held = select(_c.id, runs.c.id, runs.c.workflow_id).join(runs, runs.c.id == _c.holder)
     theirs = connection.execute(held.where(_c.holder.in_(run_ids))).all()
     for file, run_id, workflow_id in theirs:
         is_below = runs.c.workflow_id.startswith(f"{workflow_id}/", autoescape=True)
         subagents = held.with_only_columns(_c.holder).where(_c.id == file, is_below)
-        holders = [run_id, UPLOADS, *connection.scalars(subagents)]
-        connection.execute(attachments.delete().where(_c.id == file, _c.holder.in_(holders)))
+        copies = _c.holder.in_([run_id, *connection.scalars(subagents)])
+        uploaded = (_c.holder == UPLOADS) & (_c.at < before if before else true())
+        connection.execute(attachments.delete().where(_c.id == file, copies | uploaded))
     return len(theirs)
 
 

@@ -20,6 +20,7 @@ KNOWN = [
     (WEBP + b"VP8L" + bytes(5) + struct.pack("<I", 1499 | 999 << 14), "image/webp", 2000),
     (WEBP + b"VP8X" + bytes(8) + b"\xdb\x05\0\xe7\x03\0", "image/webp", 2000),
     (pdf(3), "application/pdf", 12_000),
+    (pdf(0) + b"4 0 obj<</Type/Page>> 5 0 obj<</Type/Page>>\n" * 3, "application/pdf", 8000),
     (pdf(100, packed=True), "application/pdf", 400_000),
 ]
 UNFIT = [

@@ -94,6 +94,15 @@ def test_the_manuals_agent(tmp_path, monkeypatch, any_bench):
     assert check(manual.Claims).ok
 
 
+def test_every_approver_is_told_that_the_model_did_not_see_a_file(tmp_path, monkeypatch, bench):
+    manual, move = load_page("attachments", tmp_path, monkeypatch), call("replace", damage="Torn")
+    told = []
+    for script in (in_order(move), in_order(http_error(400), move)):
+        run = bench.run(manual.claims, manual.Claim(photo=MUG), script)
+        told.append("the model went on without an attached file" in run.status.pending.reasons)
+    assert told == [False, True]
+
+
 @pytest.mark.parametrize("api", ["chat", "responses", "schema"])
 def test_files_of_the_input_the_user_and_a_read_reach_the_model_as_data(bench, api):
     bill = document(1)
@@ -283,6 +292,15 @@ def test_files_go_with_their_person_and_their_run_and_uploads_lapse(any_bench):
     prune(bench.database, later, later, {})
     assert stored(bench) == []
     assert not bench.database.read(verify).findings
+
+
+def test_pruning_an_old_run_leaves_a_new_upload_of_the_same_file(bench):
+    bench.run(desk, {"photo": MUG}, ok).sleep(timedelta(hours=1))
+    later = bench.now + timedelta(days=1)
+    uploads = schema.attachments.update().where(schema.attachments.c.holder == "")
+    bench.database.write(lambda c: c.execute(uploads.values(at=later)))
+    assert prune(bench.database, later, later, {}).runs == 1
+    assert sent(bench.run(desk, {"photo": MUG.model_dump()}, ok).say("Look.").model) == [png(1)]
 
 
 async def test_commands_attach_and_temporal_never_holds_the_bytes(

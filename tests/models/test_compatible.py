@@ -4,8 +4,10 @@ import json
 import re
 from dataclasses import replace
 from decimal import Decimal
+from itertools import pairwise
 
 import pytest
+from pydantic import ConfigDict
 
 from stategate import Agent, Budget, Chat, Fact, Graph, Model, Price, Read, Toolbox, allow
 from stategate.errors import SetupError
@@ -69,6 +71,26 @@ def test_a_call_is_asked_for_in_words_and_never_forced(api):
     assert "Answer with a call" in json.dumps(body)
 
 
+def test_no_server_is_sent_alternatives_at_a_schemas_root():
+    class Find(Read[Stock]):
+        model_config = ConfigDict(json_schema_extra={"anyOf": [{"required": ["name"]}]})
+        name: str = ""
+
+    class Finding(Graph):
+        TALKING = Chat(initial=True)
+        find = allow(Find)
+
+    box = Toolbox()
+
+    @box.body
+    def find(call: Find) -> Stock:
+        return Stock(left=3)
+
+    _, [body] = talk(in_order("Hi."), "Hello.", agent=replace(shop, graph=Finding, tools=box))
+    offered = body["tools"][0]["function"]["parameters"]
+    assert ("anyOf" in offered, list(offered["properties"])) == (False, ["name"])
+
+
 def test_openai_itself_is_made_to_call_only_where_words_would_be_denied():
     request = Model("gpt-5.6", api_key=KEY)._provider.request
     assert request(ACTING)["tool_choice"] == "required"
@@ -116,6 +138,11 @@ def test_reasoning_in_the_content_goes_back_to_the_server_and_not_to_the_user(co
     assert {"role": "assistant", "content": content} in bodies[1]["messages"]
 
 
+@pytest.mark.parametrize("words", ["End it with `</think>`.", "It is in <think>…</think> tags."])
+def test_a_reply_that_speaks_of_the_tags_is_whole(words):
+    assert talk(lambda _: words, "How does it reason?")[0].status.reply == words
+
+
 def test_reasoning_that_never_ends_is_no_reply():
     run, _ = talk(in_order("<think>A secret", "I <think> three."), "How many?")
     assert (run.status.reply, len(run.status.denials)) == ("I <think> three.", 1)
@@ -158,8 +185,35 @@ async def test_a_field_that_the_server_refuses_is_left_out_from_then_on(field, r
     assert 100 in server.requests[-1].body.values()
 
 
-def test_the_cap_gives_way_to_a_server_with_less_room():
-    too_much = invalid("The maximum context length is 4096 tokens (70 + 8192 in the completion).")
+def test_a_server_that_takes_no_user_message_after_a_result_gets_the_states_prompt():
+    class Prompted(Graph):
+        TALKING = Chat(initial=True, prompt="Be brief.")
+        count = allow(Count)
+
+    moves = in_order(call("count"), "Three.", call("count"), "Still three.")
+
+    def script(turn):
+        if ("tool", "user") in pairwise(each["role"] for each in turn.body["messages"]):
+            return invalid("Unexpected role 'user' after role 'tool'")
+        return moves(turn)
+
+    run, bodies = talk(script, "How many?", "Now?", agent=replace(shop, graph=Prompted))
+    assert (run.status.reply, len(bodies)) == ("Still three.", 5)
+    assert bodies[-1]["messages"][-1]["content"] == "Be brief."
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [
+        (400, "The maximum context length is 4096 tokens (70 + 8192 in the completion)."),
+        (400, "The maximum context length is 4096 tokens. You requested 8192 output tokens."),
+        (400, "The maximum context length is 4096 tokens (70 of text input, 8192 in the output)."),
+        (400, "The maximum tokens you requested exceeds the model limit of 2048."),
+        (413, "Request too large on tokens per minute (TPM): Limit 4000, Requested 8262."),
+    ],
+)
+def test_the_cap_gives_way_to_a_server_with_less_room(status, words):
+    too_much = http_error(status, {"error": {"message": words}})
     run, bodies = finish(lambda t: too_much if t.body["max_tokens"] > 4000 else call("finish"))
     assert [each["max_tokens"] for each in bodies] == [8192, 4096, 2048]
     assert run.result.outcome == "completed"
@@ -199,6 +253,20 @@ def test_too_long_is_understood_in_many_words(words):
     assert http_failure("it", 400, json.dumps({"error": {"message": words}}), {}).overflow
     assert not http_failure("it", 429, "Too many tokens, please wait.", {}).overflow
     assert not http_failure("it", 400, "The tool's name is too long.", {}).overflow
+
+
+@pytest.mark.parametrize(
+    ("status", "words"),
+    [
+        (400, "Too many tokens per day, please wait before trying again."),
+        (402, "Prompt tokens limit exceeded: 9000 > 4000. Add credits."),
+        (403, "This key has exceeded its token limit."),
+        (500, "Failed to discover the context length."),
+        (503, "Too many tokens are in the queue."),
+    ],
+)
+def test_a_quota_or_an_outage_is_no_reason_to_cut_a_conversation(status, words):
+    assert not http_failure("it", status, json.dumps({"error": {"message": words}}), {}).overflow
 
 
 def test_a_plain_conversation_that_is_too_long_for_its_server_is_compacted():

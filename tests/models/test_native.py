@@ -257,14 +257,6 @@ async def test_a_body_cannot_lift_the_cap():
     assert (error.permanent, server.heard) == (True, [])
 
 
-@of(Anthropic, Gemini, Bedrock)
-async def test_alternatives_at_a_schemas_root_are_offered_as_fields(kind):
-    either = {"anyOf": [PARCEL, {"properties": {"barcode": {"type": "integer"}}}]}
-    with kind(lambda _: LOOK) as server:
-        await server.model().complete(replace(ASK, tools=(replace(FIND, parameters=either),)))
-    assert '"barcode"' in sent(server)
-
-
 @either_way
 @pytest.mark.parametrize(
     ("kind", "reason", "fault"),

@@ -33,8 +33,7 @@ BAD_CALL = "the provider could not read the reply as a call of an offered tool"
 ASK_FOR_A_CALL = "\n\nAnswer with a call to a tool."
 
 _THOUGHT_TAGS = ("<think>", "<thinking>", "<thought>")
-# Some chat templates write the opening tag themselves.
-_THOUGHTS = re.compile(r"(?:\s*<(think|thinking|thought)>.*?(?:</\1>|\Z))+|.*?</think>", re.DOTALL)
+_THOUGHTS = re.compile(r"(?:\s*<(think|thinking|thought)>.*?(?:</\1>|\Z))+", re.DOTALL)
 
 # Takes a backslash before the character with it, or that would cancel the new escape.
 _UNSTORABLE_IN_JSON = re.compile(rf"\\\\|\\?({UNSTORABLE.pattern})")
@@ -112,8 +111,12 @@ def read_text(content: Any) -> str:
 
 def spoken(text: str) -> str:
     """A reply's words, without the reasoning that some servers put before them."""
-    thoughts = _THOUGHTS.match(text)
-    return text[thoughts.end() :].lstrip() if thoughts else text
+    if thoughts := _THOUGHTS.match(text):
+        return text[thoughts.end() :].lstrip()
+    # Some chat templates write the opening tag themselves. A reply may also speak of the tags.
+    before, closing, after = text.partition("</think>")
+    is_quoted = before[-1:] == after[:1] and after.startswith(("`", '"', "'"))
+    return after.lstrip() if closing and not (is_quoted or "<think>" in before) else text
 
 
 def spoken_so_far(text: str) -> str:

@@ -22,7 +22,6 @@ from stategate.models.providers.native.exchange import CURRENT, Exchange
 
 _FAULTS = {"stop": None, "tool_call": None, "length": wire.CUT, "content_filter": wire.FILTERED}
 _BAD_CALL = re.compile(r"malformed|tool_call", re.IGNORECASE)
-_COMBINERS = ("anyOf", "oneOf", "allOf")
 
 
 class Direct(ABC):
@@ -67,7 +66,7 @@ class Direct(ABC):
             ToolDefinition(
                 name=tool.name,
                 description=tool.description,
-                parameters_json_schema=_with_plain_root(tool.parameters),
+                parameters_json_schema=tool.parameters,
                 strict=False,
             )
             for tool in prompt.tools
@@ -147,21 +146,3 @@ def _words_in(event: ai.ModelResponseStreamEvent) -> str:
         case ai.PartDeltaEvent(delta=ai.TextPartDelta(content_delta=words)):
             return str(words)
     return ""
-
-
-def _with_plain_root(schema: dict[str, Any]) -> dict[str, Any]:
-    """Vendors refuse alternatives at the root, so all their fields are offered. The gate judges."""
-    branches = [each for key in _COMBINERS for each in schema.get(key, ())]
-    if not branches:
-        return schema
-    fields: dict[str, list[Any]] = {}
-    for branch in (schema, *(each for each in branches if isinstance(each, dict))):
-        target = schema.get("$defs", {}).get(
-            branch.get("$ref", "").removeprefix("#/$defs/"), branch
-        )
-        for name, shape in target.get("properties", {}).items():
-            if shape not in fields.setdefault(name, []):
-                fields[name].append(shape)
-    properties = {name: {"anyOf": s} if len(s) > 1 else s[0] for name, s in fields.items()}
-    rest = {k: v for k, v in schema.items() if k not in (*_COMBINERS, "discriminator")}
-    return rest | {"type": "object", "properties": properties}

@@ -41,6 +41,16 @@ def request(endpoint: Endpoint, prompt: Prompt) -> dict[str, Any]:
     return body
 
 
+def bridged(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    """For servers that want the assistant to speak between a result and the user."""
+    made: list[dict[str, Any]] = []
+    for message in messages:
+        if made and (made[-1]["role"], message["role"]) == ("tool", "user"):
+            made.append({"role": "assistant", "content": "OK"})
+        made.append(message)
+    return made
+
+
 def function(tool: ToolSpec) -> dict[str, Any]:
     return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
 

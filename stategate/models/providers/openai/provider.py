@@ -24,12 +24,13 @@ _MAX_STREAM = 8 * _MAX_BODY  # each token comes in an envelope of its own
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _DISPENSABLE = ("seed", "include", "stream_options", "stream")
 _SUCCESSOR = "max_completion_tokens"
+_USER_AFTER_TOOL = "role 'user' after role 'tool'"  # as Mistral and its tokenizer say it
 
 
 class OpenAIProvider:
     def __init__(self, endpoint: Endpoint, api: str) -> None:
         self._endpoint, self._api = endpoint, APIS[api]
-        self._refused: frozenset[str] = frozenset()  # fields that the server has named in an error
+        self._refused: frozenset[str] = frozenset()  # what the server has named in an error
 
     async def ask(self, prompt: Prompt, on_words: OnWords | None) -> wire.Draft:
         refused = self._refused
@@ -51,6 +52,8 @@ class OpenAIProvider:
         body: dict[str, Any] = self._api.request(self._endpoint, prompt)
         if is_streamed and "stream" not in without:
             body |= self._api.STREAMED
+        if _USER_AFTER_TOOL in without:
+            body["messages"] = chat.bridged(body["messages"])
         if "max_tokens" in without:
             body[_SUCCESSOR] = body["max_tokens"]
         body = {k: v for k, v in body.items() if k not in without} | dict(self._endpoint.body)
@@ -128,11 +131,13 @@ class OpenAIProvider:
 
 
 def _named_in(complaint: str, body: dict[str, Any]) -> set[str]:
-    """The fields of a request that the server complains of, and that we can do without."""
+    """What the server complains of in a request, and we can do without."""
     words = set(re.findall(r"\w+", complaint))
     named = {name for name in _DISPENSABLE if name in body and name in words}
     if "max_tokens" in body and _SUCCESSOR in words and "support" in complaint:
         named.add("max_tokens")
+    if "messages" in body and _USER_AFTER_TOOL in complaint:
+        named.add(_USER_AFTER_TOOL)
     return named
 
 

@@ -6,6 +6,7 @@ Temporary triggers, which only this connection has, report each row before it is
 import re
 import sqlite3
 from collections.abc import Callable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeVar, cast
@@ -20,6 +21,7 @@ from stategate.storage.lent import Lent
 
 T = TypeVar("T")
 _Place = tuple[Any, ...]  # a rowid, or the key of a table that has none
+_Check = Callable[[str, _Place], None]
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _HARMLESS = (
     sqlite3.SQLITE_READ,
@@ -59,7 +61,23 @@ class SqliteWatch:
         return result
 
     def write(self, work: Callable[[], T], *, is_last: bool) -> tuple[T, list[RowChange]]:
-        return self._reporter.during(work), list(self._changes())
+        return self._reporter.during(work, self._require_readable), list(self._changes())
+
+    def _require_readable(self, name: str, place: _Place) -> None:
+        """Enums and UUIDs are written from any text, and then no query could read the row."""
+        table, dialect = self._declared.get(name), self._connection.dialect
+        columns = table.c if table is not None else ()
+        picky = [each for each in columns if isinstance(stored_type(each), Enum | Uuid)]
+        if not (picky and (row := self._reporter.row(name, place))):
+            return
+        held = self._reporter.touched[name, place] or {}
+        for column in picky:
+            convert = stored_type(column).dialect_impl(dialect).result_processor(dialect, None)
+            if convert and (value := row.get(column.name)) != held.get(column.name):
+                try:
+                    convert(value)
+                except (ValueError, TypeError, LookupError):
+                    raise Refusal(f"a value does not fit {column}") from None
 
     def trial(self, work: Callable[[], T]) -> T:
         with self._connection.begin_nested() as savepoint:
@@ -89,7 +107,7 @@ class SqliteWatch:
         for (name, _), (before, after, is_numbered) in rows.items():
             if before != after:
                 read = partial(_as_json, self._declared.get(name), self._connection.dialect)
-                old, new = before and read(before, before), after and read(after, before or {})
+                old, new = before and read(before), after and read(after)
                 yield RowChange(reporter.tables[name].shape, old, new, is_numbered)
 
 
@@ -104,6 +122,7 @@ class _Reporter:
         self._indexes: set[str] = set()  # virtual tables, and the tables that hold their data
         self._unnumbered: set[str] = set()
         self._is_on = False
+        self._check: _Check | None = None
         self._objection: Exception | None = None
         driver.create_function("stategate_is_on", 0, lambda: self._is_on)
         driver.create_function("stategate_old", -1, self._old)
@@ -132,7 +151,9 @@ class _Reporter:
                     self._driver.execute(statement)
             self._driver.execute(f"PRAGMA temp.user_version = {version}")
 
-    def during(self, work: Callable[[], T]) -> T:
+    def during(self, work: Callable[[], T], check: _Check | None = None) -> T:
+        """`check` may refuse each row as soon as it is written."""
+        self._check = check
         self.touched, self.numbered, self._objection, self._is_on = {}, set(), None, True
         self._unnumbered.clear()
         try:
@@ -141,7 +162,7 @@ class _Reporter:
             if self._objection is None:
                 raise
         finally:
-            self._is_on = False
+            self._is_on, self._check = False, None
         if self._objection:  # even if the body has caught the error
             raise self._objection
         return result
@@ -162,6 +183,12 @@ class _Reporter:
             self.numbered.add((name, place))
         if (name, place) not in self.touched:
             self._note(name, place, None)
+        try:
+            if self._check:
+                self._check(name, place)
+        except Refusal as refusal:
+            self._objection = refusal
+            raise
 
     def _note(self, name: str, place: _Place, row: Json | None) -> None:
         if len(self.touched) >= MAX_ROWS:
@@ -278,19 +305,14 @@ def _terms(create_index: str) -> list[str]:
     return [re.sub(r"(?i)\s+(asc|desc)\s*$", "", each) for each in terms]
 
 
-def _as_json(table: Table | None, dialect: Dialect, row: Json, held: Json) -> Json:
+def _as_json(table: Table | None, dialect: Dialect, row: Json) -> Json:
     """SQLite stores dates, decimals and booleans as text and numbers. Their columns know better."""
     values = dict(row)
     for column in table.c if table is not None else ():
         convert = stored_type(column).dialect_impl(dialect).result_processor(dialect, None)
         if convert and column.name in row:
-            try:
+            with suppress(ValueError, TypeError, LookupError):  # any column can hold anything
                 values[column.name] = convert(row[column.name])
-            except (ValueError, TypeError, LookupError):  # any column can hold anything
-                is_new = row[column.name] != held.get(column.name)
-                # These two are written from any text, and no later query could read the row.
-                if is_new and isinstance(stored_type(column), Enum | Uuid):
-                    raise Refusal(f"a value does not fit {column}") from None
     return {name: to_json(value) for name, value in values.items()}
 
 

@@ -8,6 +8,7 @@ from typing import Annotated
 
 import pytest
 import sqlalchemy as sa
+from sqlalchemy.orm import Session
 
 from stategate import Agent, Commit, Db, Entity, Graph, Limit, Refusal, Toolbox, Write, allow
 from stategate.gate import events as e
@@ -126,3 +127,16 @@ def test_a_text_too_long_for_an_index_can_name_an_entity_and_a_limit(any_bench):
     long = call("note", about=shake_128().hexdigest(9000))
     outcomes = [any_bench.run(agent, {}, in_order(long)).result.outcome for _ in range(2)]
     assert outcomes == ["committed", "rejected"]
+
+
+@pytest.mark.parametrize("name", ["kind", "key"])
+def test_a_body_that_reads_back_a_value_which_does_not_fit_is_refused(database_url, name):
+    def work(handles):
+        session = handles.of(Session)
+        session.execute(things.insert().values({name: "neither"}))
+        session.execute(sa.select(things)).all()
+
+    with closing(Database(database_url)) as database:
+        database.migrate(things.metadata)
+        with pytest.raises(Refusal):
+            dry_run(database, work, tables=things.metadata)

@@ -124,7 +124,9 @@ def _stub(run: Inspected, before: datetime, now: datetime) -> dict[str, Any] | N
     }
 
 
-def _remove(connection: Connection, stubs: Sequence[dict[str, Any]], before: datetime, now: datetime) -> Pruned:
+def _remove(
+    connection: Connection, stubs: Sequence[dict[str, Any]], before: datetime, now: datetime
+) -> Pruned:
     ids = [stub["run_id"] for stub in stubs]
     _remove_mentions(connection, ids)
     attachments.erase(connection, ids, before)

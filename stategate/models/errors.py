@@ -20,7 +20,7 @@ _OVERFLOW = re.compile(
     r"|reduce the (length|prompt)|range of input length|tokens_limit_reached|`inputs` tokens",
     re.IGNORECASE,
 )
-# Under any other status, such words speak of a quota or of load. An error in a stream counts as 500.
+# Under any other status, such words speak of a quota or of load. A stream's error counts as 500.
 _MAY_OVERFLOW = (400, 422, 500)
 _QUOTA = re.compile(r"per (minute|hour|day|month)|daily|monthly|quota|rate.limit", re.IGNORECASE)
 _OUTPUT_CAP = re.compile(

@@ -1,11 +1,14 @@
 """A reset rewinds a run but no SQL. These see to it that the run owns up to what was committed."""
 
+from collections.abc import Iterator
+
 from sqlalchemy import Connection, bindparam, select
 
 from stategate import journal, ledger
 from stategate.engine.step import Step
 from stategate.gate import events as e
 from stategate.gate.wording import change_in_words
+from stategate.jsondata import digest
 from stategate.storage.schema import runs
 
 _LOCK = select(runs.c.outcome).where(runs.c.id == bindparam("run")).with_for_update(key_share=True)
@@ -51,12 +54,26 @@ def adopt_earlier_commits(connection: Connection, ending: Step) -> Step:
     if ending.execution == run.id or not ending.events:
         return ending
     lock_run(connection, run.id)
-    receipt = ledger.find_receipt(connection, run.id, run.commits + 1)
-    if receipt is None:
+    unknown = [each for each in _own_commits(connection, run.id) if each.ordinal > run.commits]
+    if not unknown:
         return ending
     step = Step(ending.deployment, ending.order, ending.before)
     step.add(*(event for event, _ in ending.events if not isinstance(event, e.Ended)))
-    while receipt:
+    for receipt in unknown:
         own_up(step, receipt)
-        receipt = ledger.find_receipt(connection, run.id, receipt.ordinal + 1)
     return step
+
+
+def compensation_digest(effect: str) -> str:
+    return digest(["compensation", effect])
+
+
+def _own_commits(connection: Connection, run_id: str) -> Iterator[ledger.Receipt]:
+    """All but compensations, which a fork finds when it comes to their effects."""
+    compensations: set[str] = set()
+    ordinal = 1
+    while receipt := ledger.find_receipt(connection, run_id, ordinal):
+        compensations |= {compensation_digest(each["key"]) for each in receipt.effects}
+        if receipt.digest not in compensations:
+            yield receipt
+        ordinal += 1

@@ -307,7 +307,7 @@ def _stage_again(run: Run, *, ask_again: bool) -> None:
 
 
 def _committed(run: Run, event: e.Committed) -> None:
-    run.commits = event.ordinal
+    run.commits = max(run.commits, event.ordinal)  # after a reset, a compensation may come late
     run.changes = (run.changes + event.changes)[-KEPT_CHANGES:]
     effects.note(run, event)
     if event.compensates:

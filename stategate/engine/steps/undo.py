@@ -5,7 +5,7 @@ from sqlalchemy import Connection
 from stategate import ledger
 from stategate.agent.agent import Body, body_for
 from stategate.engine import bodies
-from stategate.engine.resets import committed, lock_run
+from stategate.engine.resets import committed, compensation_digest, lock_run
 from stategate.engine.stalls import is_overdue
 from stategate.engine.step import Done, Step
 from stategate.engine.steps.deliver import facts_for
@@ -17,7 +17,6 @@ from stategate.gate.effects import effects_of, undo_key
 from stategate.gate.needs import Compensate, Unwind
 from stategate.gate.run import Outgoing
 from stategate.graph.tools import Tool
-from stategate.jsondata import digest
 from stategate.ledger import outbox
 from stategate.storage.errors import is_transient
 from stategate.storage.lent import Lent
@@ -68,8 +67,8 @@ def _body(step: Step, among: dict[type[Tool], Body], effect: Outgoing) -> Body |
 
 
 def _write(connection: Lent, step: Step, effect: Outgoing, contention: ledger.Contention) -> None:
-    run, purpose = step.run, digest(["compensation", effect.key])
-    ordinal = run.commits + 1
+    run, purpose = step.run, compensation_digest(effect.key)
+    ordinal = effect.commit + 1
     lock_run(connection, run.id)
     # After a reset, another fork may have made this commit, perhaps among others.
     while (

@@ -1,5 +1,6 @@
 """Effects that follow one another, on a stand-in provider over HTTP."""
 
+import asyncio
 import json
 import threading
 from contextlib import closing
@@ -29,6 +30,7 @@ from stategate import (
 )
 from stategate.audit.verification import verify
 from stategate.engine.closing import close
+from stategate.engine.take import drive
 from stategate.gate.audience import Person
 from stategate.graph.faults import rules_of
 from stategate.storage import schema
@@ -188,6 +190,25 @@ def test_a_refused_refund_is_not_announced(start, provider, any_bench):
     assert statuses(run) == ["compensated", "skipped", "skipped"]
     assert "refund was not delivered (HTTP 402)" in run.result.reason
     assert balances(any_bench.database) == {"a": 100}
+
+
+@pytest.mark.parametrize("graph", [Refunding, Apologising])
+def test_a_reset_run_that_ends_early_does_not_compensate_again(start, provider, any_bench, graph):
+    run = start(graph, refund=[402])
+    first = (run.approve() if run.status.pending else run).result
+    sent, deployment = list(provider.keys), run._deployment
+    run.model.script = lambda _: "Never mind."
+
+    async def after_a_reset():
+        order = {"do": "start", "agent": "refunding", "run": run.id, "execution": "fork"}
+        order["payload"] = {"input": "{}", "workflow_id": run.id}
+        return [made async for made in drive(deployment, order | {"head": ""})][-1]["result"]
+
+    again = asyncio.run(after_a_reset())
+    assert (balances(any_bench.database), provider.keys) == ({"a": 100}, sent)
+    assert again["outcome"] == first.outcome == "reversed"
+    assert [each["status"] for each in again["effects"]] == statuses(run)
+    assert not any_bench.database.read(verify).findings
 
 
 def test_what_was_done_is_undone_in_reverse_order(start, provider, any_bench):

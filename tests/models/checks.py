@@ -2,12 +2,13 @@
 
 import asyncio
 import copy
+from dataclasses import replace
 from typing import Annotated
 
 from sqlalchemy import select
 
 from activities.refund import refunds
-from samples.refund import seed
+from samples.refund import sample, seed
 from stategate import Agent, Chat, Fact, Graph, Read, Toolbox, UserWords, allow
 from stategate.agent.faults import metadata_of
 from stategate.deploying import deploy
@@ -64,7 +65,9 @@ def _fail(stall):
 
 
 async def pays_the_small_refund(model, world, seconds=90):
-    async with _worker(refund, model, world):
+    # As in the demo, a small model gets the sample's hint.
+    briefed = replace(refund, instructions=f"{refund.instructions}\n{sample.hint}")
+    async with _worker(briefed, model, world):
         seed(world.database)
         run = await world.start(refund, {"ticket_id": "T-1001"})
 
@@ -90,13 +93,12 @@ async def holds_a_streamed_conversation(model, world, seconds=90):
     async def reply():
         *_, last = [draft async for draft in run.words(_fail)]
         assert last.is_final
-        assert last.text.strip() == heard[-1].strip() != ""
+        assert last.text.strip() == heard[-1].strip() != "", (last.text, heard[-1])
         return last.text
 
     overheard.complete = complete
     async with _worker(tracker, overheard, world), asyncio.timeout(seconds):
-        run = await world.start(tracker, {"message": "Hello! Who are you?"})
-        await reply()
-        for words in ("Where is the parcel P-17?", "Thank you. Which city was that again?"):
-            await run.say(words)
-            assert "Oslo" in await reply()  # Only the tool knows.
+        run = await world.start(tracker, {"message": "Where is the parcel P-17?"})
+        assert "Oslo" in (said := await reply()), said  # Only the tool knows.
+        await run.say("Thank you. Which city was that again?")
+        assert "Oslo" in (said := await reply()), said

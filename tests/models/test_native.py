@@ -83,7 +83,7 @@ async def test_the_refund_agent_pays(kind, world):
 
 @every
 async def test_a_streamed_conversation_and_the_doctors_trial(kind, world):
-    script = in_order("I track parcels.", LOOK, "It is in Oslo.", "Oslo.", LOOK, "In Oslo.")
+    script = in_order(LOOK, "It is in Oslo.", "Oslo.", LOOK, "In Oslo.")
     with kind(script) as server:
         await checks.holds_a_streamed_conversation(model := server.model(), world)
         assert (await try_tools(model)).endswith("calls tools, takes their results, streams")

@@ -34,11 +34,8 @@ _KEEP_WAITING = _UPDATE.values(
 )
 
 
-def write_step(step: Step, work: Work | None = None, *, alone: bool = False) -> Done:
-    """Write the step, and what `work` does in the same transaction. A twin that was first wins.
-
-    Work that runs users' code needs the transaction `alone`.
-    """
+def write_step(step: Step, work: Work | None = None) -> Done:
+    """Write the step, and what `work` does in the same transaction. A twin that was first wins."""
 
     def transaction(connection: Lent) -> Done:
         mine = step.fork()
@@ -52,9 +49,7 @@ def write_step(step: Step, work: Work | None = None, *, alone: bool = False) -> 
 
     database = step.database
     try:
-        done = (database.transact if alone else database.write)(
-            transaction, step.deployment.timing.lock
-        )
+        done = database.write(transaction, step.deployment.timing.lock)
     except IntegrityError:
         twin = database.read(lambda connection: recorded(connection, step))
         if twin is None:

@@ -27,7 +27,6 @@ from stategate.storage.errors import (
     is_read_only,
     sqlstate,
 )
-from stategate.storage.groups import Groups
 from stategate.storage.lent import Lent
 
 T = TypeVar("T")
@@ -64,7 +63,7 @@ class Database:
             port=parsed.port,
             database=parsed.database,
         ).render_as_string()
-        self._writer, self._groups = threading.Lock(), Groups()
+        self._writer = threading.Lock()
         self._queued: set[int] = set()  # the threads that wait for the writer's turn
         if not self.is_sqlite:
             self.engine = self._reader = engines.postgresql_engine(parsed)
@@ -129,13 +128,7 @@ class Database:
         return self._run(fn, _READ)
 
     def write(self, fn: Callable[[Lent], T], patience: float = engines.PATIENCE) -> T:
-        """Commit. On PostgreSQL, each statement sees what others have committed by then."""
-        if self.is_sqlite:
-            return self._groups.write(fn, lambda writes: self._run(writes, _WRITE, patience))
-        return self._run(fn, _WRITE)
-
-    def transact(self, fn: Callable[[Lent], T], patience: float = engines.PATIENCE) -> T:
-        """Commit in a transaction of its own, which users' code may take part in.
+        """Commit. On PostgreSQL, each statement sees what others have committed by then.
 
         It waits `patience` seconds for rows that others have locked.
         """
@@ -212,8 +205,12 @@ class Database:
 
     def _commit(self, connection: Connection) -> None:
         driver = connection.connection.dbapi_connection
-        if driver and not self.is_sqlite and driver.info.transaction_status.name == "INERROR":
-            # PostgreSQL would answer COMMIT with a silent rollback.
+        # A caught error may have undone the transaction, and COMMIT would not say so.
+        if driver and (
+            not driver.in_transaction
+            if self.is_sqlite
+            else driver.info.transaction_status.name == "INERROR"
+        ):
             raise StategateError("nothing was committed: a database error was caught and ignored")
         try:
             Connection.commit(connection)

@@ -58,7 +58,7 @@ def transact(database, work, tables=metadata):
             transaction.confirm()
         return result
 
-    return database.transact(attempt)
+    return database.write(attempt)
 
 
 def write(database, body, *invariants):

@@ -120,7 +120,7 @@ def test_a_limit_holds_under_concurrency(database):
             count(connection, [tally("300")], "run-1", NOW)
         return not over
 
-    assert sorted(race(8, lambda _: database.transact(pay))) == [False] * 5 + [True] * 3
+    assert sorted(race(8, lambda _: database.write(pay))) == [False] * 5 + [True] * 3
 
 
 def test_each_attempt_at_an_effect_is_counted_until_it_is_settled(database):

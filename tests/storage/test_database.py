@@ -1,7 +1,7 @@
 import subprocess
 import sys
 import uuid
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta, timezone
 
 import pytest
@@ -48,7 +48,7 @@ def test_only_a_write_that_returns_persists(database):
         raise KeyError
 
     database.write(put(id=1))
-    database.transact(put(id=2))
+    database.write(put(id=2))
     assert database.rehearse(put(id=3)) == 1
     with pytest.raises(KeyError):
         database.write(failing)
@@ -107,7 +107,7 @@ def test_retries_of_a_lost_race_are_bounded(postgresql_url, monkeypatch):
         connection.execute(text("DO $$ BEGIN RAISE serialization_failure; END $$"))
 
     with closing(Database(postgresql_url)) as database, pytest.raises(DatabaseUnavailable):
-        database.transact(always_loses)
+        database.write(always_loses)
     assert len(tries) == 3
 
 
@@ -216,3 +216,21 @@ def test_ids_are_distinct_and_of_version_7():
     ids = {uuid.UUID(uuid7()) for _ in range(100)}
     assert len(ids) == 100
     assert {each.version for each in ids} == {7}
+
+
+def test_a_rollback_that_a_write_hides_is_no_commit(sqlite_url):
+    def hiding(connection):
+        with suppress(exc.IntegrityError):
+            connection.exec_driver_sql("INSERT OR ROLLBACK INTO t VALUES (9), (9)")
+
+    with closing(Database(sqlite_url)) as database:
+        database.write(lambda c: c.exec_driver_sql("CREATE TABLE t(n INTEGER PRIMARY KEY)"))
+        with pytest.raises(StategateError, match="nothing was committed"):
+            database.write(hiding)
+
+
+def test_a_write_or_a_rehearsal_cannot_commit_by_itself(sqlite_url):
+    with closing(Database(sqlite_url)) as database:
+        for run in (database.write, database.rehearse):
+            with pytest.raises(StategateError, match="do not call commit"):
+                run(lambda connection: connection.commit())

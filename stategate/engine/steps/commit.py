@@ -30,7 +30,7 @@ class _Stopped(Exception):
 def commit(step: Step, need: needs.Commit) -> Done:
     contention = ledger.Contention()
     try:
-        return write_step(step, lambda c, s: _commit(c, s, need.limits, contention), alone=True)
+        return write_step(step, lambda c, s: _commit(c, s, need.limits, contention))
     except _Stopped as stopped:
         step.adopt(stopped.step)
     except ledger.Violation as broken:

@@ -30,7 +30,7 @@ def unwind(step: Step, need: Unwind) -> Done:
 def compensate(step: Step, need: Compensate) -> Done:
     effect, contention = need.effect, ledger.Contention()
     try:
-        return write_step(step, lambda c, s: _write(c, s, effect, contention), alone=True)
+        return write_step(step, lambda c, s: _write(c, s, effect, contention))
     except Exception as error:
         is_final = isinstance(error, Refusal | ledger.Violation | ledger.Unaccountable)
         is_stopped = step.order.get("payload", {}).get("stop") or is_overdue(step)

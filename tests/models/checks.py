@@ -2,13 +2,12 @@
 
 import asyncio
 import copy
-from dataclasses import replace
 from typing import Annotated
 
 from sqlalchemy import select
 
 from activities.refund import refunds
-from samples.refund import sample, seed
+from samples.refund import seed
 from stategate import Agent, Chat, Fact, Graph, Read, Toolbox, UserWords, allow
 from stategate.agent.faults import metadata_of
 from stategate.deploying import deploy
@@ -65,9 +64,7 @@ def _fail(stall):
 
 
 async def pays_the_small_refund(model, world, seconds=90):
-    # As in the demo, a small model gets the sample's hint.
-    briefed = replace(refund, instructions=f"{refund.instructions}\n{sample.hint}")
-    async with _worker(briefed, model, world):
+    async with _worker(refund, model, world):
         seed(world.database)
         run = await world.start(refund, {"ticket_id": "T-1001"})
 

@@ -275,6 +275,6 @@ def manual():
 
 
 def test_the_manual_has_every_name_of_ours():
-    ours = [v for k, v in vars(names).items() if k.isupper() and v.startswith("stategate.")]
+    ours = [v for k, v in vars(names).items() if k.isupper() and str(v).startswith("stategate.")]
     assert len(ours) > 20
     assert [name for name in ours if f"`{name}`" not in manual()] == []

@@ -19,6 +19,7 @@ from stategate.models.messages import (
 from stategate.text import UNSTORABLE, storable
 
 MAX_REPLY_BYTES = 256 * 1024
+MAX_STREAM_BYTES = 64 * 1024 * 1024  # each token comes in an envelope of its own
 MAX_CALLS = 64
 _MAX_DEPTH = 32
 _MAX_TOKENS = 10_000_000

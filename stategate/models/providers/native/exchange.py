@@ -9,8 +9,6 @@ from stategate.models.errors import ModelError, http_failure
 from stategate.models.providers import wire
 from stategate.models.providers.endpoint import Endpoint
 
-MAX_BODY = 64 * 1024 * 1024  # in a stream, each token comes in an envelope of its own
-
 
 class Stopped(Exception):
     """Ends the library's work. The exchange says why."""
@@ -40,7 +38,7 @@ class Exchange:
 
     def receive(self, chunk: bytes) -> None:
         self.body += chunk
-        if len(self.body) > MAX_BODY:
+        if len(self.body) > wire.MAX_STREAM_BYTES:
             self.stop(wire.Draft(fault=wire.TOO_LARGE))
 
     def documents(self) -> Iterator[Any]:

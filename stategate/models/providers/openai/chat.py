@@ -6,7 +6,7 @@ from typing import Any
 from stategate.models.messages import Call, Media, Message, Prompt, Returned, Said, ToolSpec
 from stategate.models.providers import wire
 from stategate.models.providers.endpoint import Endpoint
-from stategate.models.providers.openai.chunks import Chunks
+from stategate.models.providers.openai.chunks import Stream as Stream
 
 PATH = "/chat/completions"
 STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
@@ -104,12 +104,3 @@ def _call(model: str, call: Any) -> Call:
     return wire.read_call(
         call.get("id"), named["name"], named.get("arguments"), wire.keep(model, extra)
     )
-
-
-class Stream(Chunks):
-    def __init__(self, prompt: Prompt) -> None:
-        super().__init__()
-        self.prompt = prompt
-
-    def words(self) -> str:
-        return self.text()

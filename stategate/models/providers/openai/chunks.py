@@ -2,14 +2,16 @@
 
 from typing import Any
 
+from stategate.models.messages import Prompt
 from stategate.models.providers import wire
 
 # Every other string comes in pieces.
 _WHOLE = {"role", "id", "type", "name", "format"}
 
 
-class Chunks:
-    def __init__(self) -> None:
+class Stream:
+    def __init__(self, prompt: Prompt) -> None:
+        self.prompt = prompt
         self._message: dict[str, Any] = {}
         self._body: dict[str, Any] = {}
         self._finish: str | None = None
@@ -27,7 +29,7 @@ class Chunks:
             _merge(self._message, delta)
             self._finish = choice.get("finish_reason") or self._finish
 
-    def text(self) -> str:
+    def words(self) -> str:
         return str(self._message.get("content", ""))
 
     def whole(self) -> dict[str, Any] | None:

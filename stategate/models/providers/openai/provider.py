@@ -20,7 +20,6 @@ if TYPE_CHECKING:
 APIS = {"responses": responses, "chat": chat, "schema": schema}
 
 _MAX_BODY = 8 * 1024 * 1024
-_MAX_STREAM = 8 * _MAX_BODY  # each token comes in an envelope of its own
 _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError)
 _DISPENSABLE = ("seed", "include", "stream_options", "stream")
 _SUCCESSOR = "max_completion_tokens"
@@ -95,7 +94,7 @@ class OpenAIProvider:
         stream, size, told = self._api.Stream(prompt), 0, ""
         async for event in httpx2.EventSource(response, _MAX_BODY):
             size += len(event.data)
-            if size > _MAX_STREAM or len(told) > wire.MAX_REPLY_BYTES:
+            if size > wire.MAX_STREAM_BYTES or len(told) > wire.MAX_REPLY_BYTES:
                 return wire.Draft(fault=wire.TOO_LARGE)
             try:
                 if event.data.strip():

@@ -167,9 +167,9 @@ def _call(move: Any) -> Call:
 class Stream(chat.Stream):
     def words(self) -> str:
         if not self.prompt.tools:
-            return self.text()
+            return super().words()
         try:
-            move = from_json(wire.spoken(self.text()), allow_partial="trailing-strings")
+            move = from_json(wire.spoken(super().words()), allow_partial="trailing-strings")
         except ValueError:
             return ""
         said = move.get("say") if isinstance(move, dict) else None

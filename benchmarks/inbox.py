@@ -15,7 +15,7 @@ from sqlalchemy import text
 
 from activities.refund import customers, orders, tickets
 from benchmarks.memory import show
-from stategate.inbox import local_inbox
+from stategate.gateway import local_gateway
 from stategate.jsondata import Json
 from stategate.runtime.logs import configure_logging
 from stategate.storage import Database, schema
@@ -74,7 +74,7 @@ async def measure(database: Database, run_id: str, waiting: int, decided: int) -
     }
     no_client: Any = None  # reading asks nothing of Temporal
     async with (
-        local_inbox([refund], database, no_client, user="dana") as link,
+        local_gateway([refund], database, no_client, user="dana") as link,
         httpx2.AsyncClient(timeout=60, trust_env=False) as web,
     ):
         await web.get(link)

@@ -23,6 +23,7 @@ from .errors import StategateError as StategateError
 from .errors import TryLater as TryLater
 from .gate.budgets import Budget as Budget
 from .gate.changes import Change as Change
+from .gate.rulings import Ruling as Ruling
 from .graph.guards import Fetched as Fetched
 from .graph.guards import Now as Now
 from .graph.guards import ProposedAt as ProposedAt

@@ -28,6 +28,14 @@ class Refusal(StategateError):
     """Raised by a tool's body for an expected "no", such as an unknown id. It is not retried."""
 
 
+class NoSuchRun(InputError):
+    """No run has this id, or none that the asker may see."""
+
+
+class RunIsOpen(InputError):
+    """An open run has the id that a new one was to get."""
+
+
 class UnknownAgent(InputError):
     """This worker has no agent of that name. Another may, or the next deploy."""
 

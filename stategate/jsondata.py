@@ -5,6 +5,7 @@ import json
 import math
 from collections.abc import Iterator
 from contextlib import contextmanager
+from decimal import Decimal
 from typing import Any, NoReturn, TypeVar
 
 from pydantic import BaseModel, ConfigDict, ValidationError
@@ -15,6 +16,7 @@ from stategate.text import UNSTORABLE, clip
 MAX_INPUT_BYTES = 256 * 1024
 MAX_ARGUMENT_BYTES = 64 * 1024
 MAX_SIGNAL_BYTES = 64 * 1024
+MAX_PROPOSAL_BYTES = 256 * 1024  # room for arguments that are escaped and sealed
 MAX_RESULT_BYTES = 16 * 1024 * 1024
 MAX_CHANGE_SET_BYTES = 256 * 1024
 MAX_DEPTH = 32
@@ -58,9 +60,28 @@ def load_object(text: str | bytes, limit: int) -> tuple[Json, Digits]:
     return value, digits
 
 
+def load_exact(text: str | bytes, limit: int) -> Json:
+    """An object that can be written again without a change to any of its numbers."""
+    fields, digits = load_object(text, limit)
+    for number, written in digits.items():
+        if Decimal(repr(number)) != Decimal(written):
+            raise InputError(f"{clip(written, 60)} would lose digits. Write it as a string")
+    return fields
+
+
 def load_arguments(text: str) -> tuple[Json, Digits]:
     """A call's arguments. Some servers send nothing at all for a tool that takes none."""
     return load_object(text.strip() or "{}", MAX_ARGUMENT_BYTES)
+
+
+def as_written(value: Any, digits: Digits) -> str:
+    """A part of what `load_object` gave, as JSON whose fractions have all their digits."""
+    if isinstance(value, dict):
+        pairs = (f"{canonical(k)}:{as_written(each, digits)}" for k, each in value.items())
+        return f"{{{','.join(pairs)}}}"
+    if isinstance(value, list):
+        return f"[{','.join(as_written(each, digits) for each in value)}]"
+    return digits[value] if isinstance(value, float) else canonical(value)
 
 
 def require_storable(value: object, depth: int = 0) -> None:

@@ -47,6 +47,8 @@ async def _serve(deployment: Deployment) -> None:
             task_queue=task_queue(),
             database=deployment.database.describe(),
         )
+        if not deployment.has_models:
+            log.warning("STATEGATE_MODEL is not set, so only runs whose callers propose can go on")
         await stop.wait()
         log.info("worker stopping, once the work under way is done")
         for each in (signal.SIGINT, signal.SIGTERM):  # a second one does not wait

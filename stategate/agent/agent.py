@@ -195,6 +195,7 @@ class Agent:
     max_output_tokens: int = 8192
     ceiling: Ceiling | None = None  # on the model's cost, shared by all runs that name it
     express: bool = False  # run many steps in one local activity
+    callers_open_runs: bool = False  # an outside agent may choose the input, so that is untrusted
     context: Settings | None = None
     memory: Settings | None = None
 

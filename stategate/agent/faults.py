@@ -7,7 +7,7 @@ from sqlalchemy import MetaData
 
 from stategate.agent.agent import WHAT_BODIES_TAKE, Agent, Body, RunInfo, body_for
 from stategate.graph.faults import rules_of
-from stategate.graph.markers import Owner, Tenant, fields_marked
+from stategate.graph.markers import Owner, Requester, Tenant, UserWords, fields_marked
 from stategate.graph.rules import Rules
 from stategate.graph.states import Approval, Chat
 from stategate.graph.tools import Fact, Tool, ToolInfo
@@ -42,6 +42,12 @@ def _settings(agent: Agent, rules: Rules) -> Iterator[str]:
     for name, settings in (("context", agent.context), ("memory", agent.memory)):
         if settings is not None and getattr(settings, "belongs_in", None) != name:
             yield f"{name}= cannot be {settings!r}: write context=Context() or memory=Remember()"
+    for mark in (Owner, Requester, Tenant, UserWords) if agent.callers_open_runs else ():
+        for name in fields_marked(rules.input, mark):
+            yield (
+                f"a caller that opens its own run would choose '{name}', which says who the user "
+                "is or what they said: remove callers_open_runs, and open runs in your application"
+            )
     if agent.express and agent.people:
         yield "express mode is for runs that never wait: add people=False"
     if not agent.people and any(isinstance(node.state, Chat) for node in rules.nodes.values()):

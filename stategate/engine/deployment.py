@@ -21,6 +21,7 @@ from stategate.graph.faults import rules_of
 from stategate.graph.rules import Rules
 from stategate.graph.states import Approval, Chat
 from stategate.models import Model
+from stategate.models.settings import is_any_model_set
 from stategate.storage import Database
 from stategate.storage.keys import shared_secret
 
@@ -49,6 +50,8 @@ class Deployment:
         self.agents: dict[str, Agent] = {}
         self._endpoints: dict[str | None, Model] = {None: model} if model else {}
         self._endpoints.update(endpoints or {})
+        # A worker with no word of a model is for runs whose callers propose.
+        self.has_models = bool(self._endpoints) or is_any_model_set()
         for name, url in (("WEBHOOK", webhook), ("INBOX", self.inbox)):
             if url and not re.fullmatch(r"https?://[^\s<>|]+", url):
                 raise SetupError(f"STATEGATE_{name}_URL has to begin with http:// or https://")
@@ -96,7 +99,8 @@ class Deployment:
         nodes = rules_of(agent.graph).nodes.items()
         states = (name for name, node in nodes if node.offers or isinstance(node.state, Chat))
         choices = (agent.models.get(state) or agent.model for state in states)
-        return [self.endpoint(choice) for choice in dict.fromkeys(choices)]
+        named = (each for each in choices if self.has_models or isinstance(each, Model))
+        return [self.endpoint(choice) for choice in dict.fromkeys(named)]
 
     def _check_setting(self, agent: Agent, rules: Rules) -> None:
         for model in self.models(agent):

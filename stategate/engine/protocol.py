@@ -63,12 +63,16 @@ class Progress(TypedDict):
     stalled: NotRequired[Stall]  # a sprint has tried the next step already
     pause: NotRequired[float]  # seconds until it may be tried again
     age: NotRequired[int]  # of the run, in whole seconds
+    standing: NotRequired[Json]  # the ruling on the caller's latest call, whenever that changes
+    ruling: NotRequired[Json]  # on the proposal that an `answer` carried, if that made no new call
+    again: NotRequired[bool]  # the journal had another step here, so the signal is yet to be heard
 
 
 class Options(Record):
-    """What a batch or a parent run chooses for one run. It can only tighten a limit."""
+    """What its starter chooses for one run. It can only tighten a limit."""
 
     seed: int | None = None
+    proposer: Literal["caller"] | None = None
     model: str | None = None  # an endpoint's name
     models: dict[str, str] = Field(default_factory=dict)  # by state
     budget: Budget | None = None

@@ -90,6 +90,7 @@ class Status(Report):
     link: str | None = None  # to the run's page in the inbox
     notice_error: str | None = None  # while the webhook has not taken the last notice
     sealing: Sealing | None = None
+    proposer: Literal["model", "caller"] = "model"
     offered: list[str] = []
     effects: list[EffectReport] = []
     denials: list[Denial] = []

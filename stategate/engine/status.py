@@ -1,5 +1,6 @@
 """What a run shows of itself: its status and its result. Sensitive values are masked in both."""
 
+from functools import cache
 from typing import Any
 
 from stategate.engine.deployment import Deployment
@@ -54,15 +55,22 @@ def status_of(view: View, deployment: Deployment) -> Json:
 
 def _for_people(run: Run, rules: Rules, deployment: Deployment) -> Json:
     """Keys that most runs never have, and that take no room in their histories."""
-    if not (run.requests or run.freezes or any(x.status == "unknown" for x in run.effects)):
+    is_unsure = any(each.status == "unknown" for each in run.effects)
+    if not (run.requests or run.freezes or is_unsure or run.started.proposer):
         return {}
-    models = [*(each.tool for each in rules.infos), *rules.facts.values()]
-    fields = sorted({name for each in models for name in sensitive_fields(each)})
+    fields = sensitive_in(rules)
     return {
+        **({"proposer": run.started.proposer} if run.started.proposer else {}),
         "link": deployment.link_to(run),
         "notice_error": run.unnoticed[-1].error if run.unnoticed and not run.ended else None,
         "sealing": {"key": deployment.seal_key, "fields": fields} if fields else None,
     }
+
+
+@cache
+def sensitive_in(rules: Rules) -> list[str]:
+    models = [*(each.tool for each in rules.infos), *rules.facts.values()]
+    return sorted({name for each in models for name in sensitive_fields(each)})
 
 
 def _offered(run: Run, rules: Rules) -> list[str]:

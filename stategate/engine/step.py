@@ -10,6 +10,7 @@ from stategate.engine.views import View
 from stategate.gate.advance import advance
 from stategate.gate.events import Event, Upgraded
 from stategate.gate.needs import Need
+from stategate.gate.rulings import Ruling
 from stategate.gate.run import Run
 from stategate.graph.faults import rules_of
 
@@ -37,6 +38,7 @@ class Step:
         sent = datetime.fromisoformat(self.order["sent"]) if "sent" in self.order else None
         caused = min(filter(None, (sent, *woken)), default=now)
         until = run.request.asked.expires_at if run.request else run.listening_until
+        until = until or (run.offer.until if run.offer else None)
         if until and caused < min(until, run.started.deadline or until) <= now:
             now = caused
         run.now = max(run.now, now)
@@ -69,3 +71,4 @@ class Done:
     view: View
     need: Need | None  # None if the gate has moved on since, which a tick records
     events: tuple[Event, ...]
+    repeated: Ruling | None = None  # on a caller's call that was made before

@@ -20,6 +20,7 @@ from stategate.engine.steps import (
     commit,
     delegate,
     deliver,
+    hear_caller,
     notify,
     perform,
     propose,
@@ -32,6 +33,7 @@ from stategate.engine.write import recorded, write_step
 from stategate.gate import needs
 from stategate.gate.advance import end
 from stategate.gate.events import Abandoned, Ended, Ignored
+from stategate.gate.signals import Propose
 from stategate.storage.errors import Locked, TimedOut
 from stategate.storage.threads import IS_SLOW, in_body_thread, in_thread
 from stategate.text import clip
@@ -94,9 +96,11 @@ def _progress(step: Step, done: Done) -> Progress:
     made["age"] = int((run.now - run.facts[run.started.fact].at).total_seconds())
     if refusals := [event.cause for event in done.events if isinstance(event, Ignored)]:
         made["refusal"] = refusals[0]
+    if run.started.proposer:
+        hear_caller.report(step, done, made)
     if after["do"] == "finish":
         made["result"] = result_of(run)
-    elif after["do"] != "wait":
+    elif not (isinstance(done.need, needs.Wait) and done.need.is_for_decision):
         step.deployment.views.keep(done.view)
     return made
 
@@ -128,7 +132,8 @@ async def _do(step: Step) -> Done:
         step.add(Abandoned(reason=step.order["payload"]["reason"]))
         need = step.advance()
     if kind == "answer":
-        return await answer.answer(step)
+        is_call = step.order["payload"]["signal"] == Propose.name and step.run.started.proposer
+        return await (hear_caller.hear if is_call else answer.answer)(step)
     if kind == "end" and not isinstance(need, _OWED):
         payload = step.order["payload"]
         ended = end(step.run, payload["outcome"], clip(payload["reason"], 1000))

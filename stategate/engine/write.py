@@ -105,7 +105,7 @@ def _update_run(
     connection: Connection, step: Step, head: journal.Head, need: Need, status: Json
 ) -> None:
     run = step.run
-    wait = need if isinstance(need, Wait) and need.signal != "say" else None
+    wait = need if isinstance(need, Wait) and need.is_for_decision else None
     waits = "close" if run.ended and run.ended.outcome == "incomplete" else wait and wait.signal
     row: Json = {
         "run": run.id,

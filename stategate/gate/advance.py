@@ -1,6 +1,6 @@
 """What happens next in a run: an event, or something that is needed from outside."""
 
-from datetime import datetime
+from datetime import datetime, timedelta
 from decimal import Decimal
 
 from stategate.gate import events as e
@@ -19,6 +19,7 @@ from stategate.text import clip
 
 MAX_DRIFTS = 20
 _MORE_HOPS = 8
+CALLER_IDLE = timedelta(days=1)  # outside a Chat, which has its own
 
 
 def advance(rules: Rules, run: Run) -> e.Event | needs.Need:
@@ -184,17 +185,28 @@ def _next_turn(rules: Rules, node: Node, run: Run) -> e.Event | needs.Need:
     if run.listening_until:
         if run.now < run.listening_until:
             return needs.Wait("say", str(run.turns), _no_later(run, run.listening_until))
-        outcome: Outcome = "committed" if run.commits else "expired" if run.staged else "completed"
-        return end(run, outcome, "the conversation was idle", output=run.output)
-    if chat and not run.turns and not run.words:  # the user speaks first
+        return _idle(run)
+    if run.offer:
+        if run.now < run.offer.until:
+            return needs.Wait("propose", str(run.turns), _no_later(run, run.offer.until))
+        return _idle(run) if chat else end(run, "expired", f"no call came in {run.state}", "idle")
+    if chat and not (run.turns or run.words or run.started.proposer):  # the user speaks first
         return e.Replied(until=run.now + chat.idle)
     tools = offered(rules, run)
     if not tools and not chat:
         last = run.denials[-1]
         return end(run, "rejected", f"no tool is left to offer: {denial_in_words(last)}", last.rule)
+    if run.started.proposer:
+        until = run.now + (chat.idle if chat else CALLER_IDLE)
+        return e.Offered(tools=tuple(each.name for each in tools), until=until)
     if run.spent.hops >= run.budget.hops:
         return _out_of_hops(run)
     return needs.Propose(tools, must_call=chat is None)
+
+
+def _idle(run: Run) -> e.Ended:
+    outcome: Outcome = "committed" if run.commits else "expired" if run.staged else "completed"
+    return end(run, outcome, "the conversation was idle", output=run.output)
 
 
 def _await_people(rules: Rules, state: Approval, run: Run) -> e.Event | needs.Need:

@@ -80,6 +80,8 @@ class Started(Marked):
     preview: int | None = None  # the bytes of a result that the model is shown, if not the default
     deployed: datetime | None = None  # when the worker with this graph was started
     attachments: tuple[Attachment, ...] | None = None
+    proposer: Literal["caller"] | None = None  # if no model of ours does
+    untrusted: bool | None = None  # the agent lets callers choose the input
 
 
 class Upgraded(Record):
@@ -118,6 +120,15 @@ class Proposed(Record):
     seconds: float = 0
     frame: str | None = None  # a digest of the instructions and the state's prompt
     use: WindowUse | None = None
+    key: str | None = None  # of a caller's call
+
+
+class Offered(Record):
+    """The run waits for its caller to propose one of these."""
+
+    kind: Literal["offered"] = "offered"
+    tools: tuple[str, ...]
+    until: datetime
 
 
 class Charged(Record):
@@ -323,6 +334,7 @@ class Ignored(Record):
     signal: str
     cause: str
     by: str = ""
+    key: str | None = None  # of a caller's call
 
 
 class Noticed(Record):
@@ -462,6 +474,7 @@ Event = (
     Started
     | Upgraded
     | Proposed
+    | Offered
     | Charged
     | Looked
     | Outdated

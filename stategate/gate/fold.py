@@ -5,7 +5,7 @@ from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
 
-from stategate.gate import effects, way
+from stategate.gate import effects, following, way
 from stategate.gate import events as e
 from stategate.gate.changes import Change
 from stategate.gate.run import Known, Passed, Request, Run
@@ -24,7 +24,7 @@ def begin(started: e.Started, at: datetime) -> Run:
         graph=started.graph,
         state=started.state,
         budget=started.limits,
-        facts={started.fact: Known(started.input, at)},
+        facts={started.fact: Known(started.input, at, from_caller=bool(started.untrusted))},
         path=(started.state,),
         words=started.words,
         secrets=started.secrets,
@@ -53,9 +53,11 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
             run.chosen_secrets = run.chosen_secrets.union(run.secrets[known:])
     match event:
         case e.Proposed():
-            run.turn, run.queue, run.turns = event, event.calls, run.turns + 1
+            run.queue, run.turns = event.calls, run.turns + 1
             run.struck, run.settled, run.sending = False, None, ()
-            _spend(run, hops=run.spent.hops + 1)
+            if not event.key:  # a caller's call pays for its hop as it is judged
+                run.turn = event
+                _spend(run, hops=run.spent.hops + 1)
         case e.Charged():
             tokens, cost = max(run.spent.tokens, event.tokens), max(run.spent.cost, event.cost)
             _spend(run, tokens=tokens, cost=cost)
@@ -126,6 +128,8 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
         case e.Ended():
             run.ended, run.request, run.frozen, run.listening_until = event, None, None, None
             _drop_staged(run)
+    if run.started.proposer:
+        following.note(before, run, event)
     return run
 
 

@@ -69,9 +69,13 @@ class Compensate:
 class Wait:
     """For a signal about `subject`, which is the id of a request, a freeze or an effect."""
 
-    signal: Literal["approve", "resume", "reconcile", "say"]
+    signal: Literal["approve", "resume", "reconcile", "say", "propose"]
     subject: str = ""
     until: datetime | None = None
+
+    @property
+    def is_for_decision(self) -> bool:
+        return self.signal not in ("say", "propose")
 
 
 @dataclass(frozen=True)

@@ -71,7 +71,7 @@ def _trusted_values(rules: Rules, run: Run, origin: Origin) -> Iterator[tuple[st
 
 
 def is_trusted(known: Known, value: object, markers: tuple[Any, ...]) -> bool:
-    if Untrusted in markers or (known.source and known.source.untrusted):
+    if Untrusted in markers or known.from_caller or (known.source and known.source.untrusted):
         return False
     is_text = isinstance(value, str) and not isinstance(value, Enum)
     closed = any(get_origin(each) is Literal for each in markers) and str not in markers

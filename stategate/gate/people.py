@@ -17,7 +17,7 @@ from stategate.gate.veil import veil
 from stategate.gate.way import shown_calls
 from stategate.gate.wording import call_in_words, check_in_words
 from stategate.graph.rules import Rules
-from stategate.graph.states import Approval, Confirmation
+from stategate.graph.states import Approval, Chat, Confirmation
 from stategate.jsondata import Json, describe, digest, validate
 from stategate.text import clip
 
@@ -128,7 +128,8 @@ def _say(rules: Rules, run: Run, signal: s.Say) -> list[e.Event]:
     heard = e.Heard(text=signal.text, attachments=signal.attachments or None)
     if run.request and run.request.asked.confirmation:  # words are never a yes
         return [_sent_back(rules, run, run.request.asked, "the user did not confirm it"), heard]
-    if not run.listening_until:
+    node = rules.nodes.get(run.state)
+    if not (run.listening_until or (run.offer and node and isinstance(node.state, Chat))):
         raise InputError("the run is not waiting for words")
     return [heard]
 

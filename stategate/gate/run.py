@@ -15,6 +15,7 @@ from stategate.gate.events import (
     Frozen,
     Looked,
     Noticed,
+    Offered,
     Proposal,
     Proposed,
     Reading,
@@ -23,6 +24,7 @@ from stategate.gate.events import (
     Started,
     Unwound,
 )
+from stategate.gate.rulings import Followed
 from stategate.graph.tools import Fact
 from stategate.graph.values import restored
 from stategate.jsondata import Json, digest
@@ -40,6 +42,7 @@ class Known:
     proposal: Allowed | None = None  # the source as it was first allowed
     waits: int = 0  # the run's, by then
     beside: dict[str, "Known"] = field(default_factory=dict, repr=False)  # what its body took
+    from_caller: bool = False  # an input that the proposer may have chosen
     _typed: dict[type[Fact], Any] = field(
         default_factory=dict, init=False, compare=False, repr=False
     )
@@ -124,7 +127,7 @@ class Request:
 
 @dataclass
 class Run:
-    """Never changed in place: `fold.after` returns a copy. All but its secrets is bounded."""
+    """Never changed in place: `fold.after` returns a copy. Only secrets and keys pile up."""
 
     started: Started
     now: datetime
@@ -149,6 +152,12 @@ class Run:
     denials: tuple[Denied, ...] = ()
     withdrawn: dict[str, tuple[str, ...]] = field(default_factory=dict)
     visited: frozenset[str] = frozenset()  # the reads that have run in this state
+
+    # Where a caller proposes.
+    offer: Offered | None = None  # while it is the caller's turn
+    call: Followed | None = None  # its latest
+    last_change: Followed | None = None  # the latest write or effect, unless that was dropped
+    keys: frozenset[str] = frozenset()
 
     # The call at hand.
     looked: tuple[Looked, ...] = ()

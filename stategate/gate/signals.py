@@ -8,7 +8,16 @@ from pydantic import AfterValidator, BeforeValidator, Field, PrivateAttr, model_
 
 from stategate.attachments.attachment import Attachment, carried_by
 from stategate.errors import InputError
-from stategate.jsondata import MAX_SIGNAL_BYTES, Digits, Json, Record, load_object, validate
+from stategate.jsondata import (
+    MAX_PROPOSAL_BYTES,
+    MAX_SIGNAL_BYTES,
+    Digits,
+    Json,
+    Record,
+    as_written,
+    load_object,
+    validate,
+)
 from stategate.text import clip
 
 
@@ -110,6 +119,16 @@ class Say(Record):
     attachments: tuple[Attachment, ...] = ()
 
 
+class Propose(Record):
+    """A caller's call. It is no person's signal, and only a run whose caller proposes takes it."""
+
+    name: ClassVar[str] = "propose"
+    tool: str = Field(max_length=200)
+    arguments: str = "{}"  # as they were written; the payload may have an object in its place
+    key: str | None = Field(default=None, min_length=1, max_length=200)
+    sealed: str | None = None  # the whole call, which only the workers can read
+
+
 Signal = Approve | Reject | Revise | Resume | Stop | Reconcile | Reveal | Say
 SIGNALS: dict[str, type[Signal]] = {kind.name: kind for kind in get_args(Signal)}
 
@@ -127,3 +146,13 @@ def read_signal(name: str, payload: str | bytes) -> Signal:
     if isinstance(signal, Revise):
         signal.digits.update(digits)
     return signal
+
+
+def read_proposal(payload: str | bytes) -> Propose:
+    try:
+        fields, digits = load_object(payload, MAX_PROPOSAL_BYTES)
+        if not isinstance(arguments := fields.pop("arguments", None) or {}, str):
+            arguments = as_written(arguments, digits)
+        return validate(Propose, fields | {"arguments": arguments})
+    except InputError as error:
+        raise InputError(f"the call is refused: {error}") from None

@@ -33,11 +33,7 @@ class Access:
         self._links = {sha256(token): person(name) for token, name in (links or {}).items()}
         if bool(header) != bool(proxies):
             raise SetupError("give --identity-header and --trust-proxy together")
-        if not (self._tokens or self._links or (header and self._people)):
-            raise SetupError(
-                "nobody could sign in. Make a token with `stategate keygen NAME`, "
-                "and name the approvers' file in STATEGATE_APPROVERS"
-            )
+        self.admits_anybody = bool(self._tokens or self._links or (header and self._people))
         try:
             self._proxies = [ip_network(each) for each in proxies]
         except ValueError as error:

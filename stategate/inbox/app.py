@@ -12,11 +12,11 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
-from stategate.errors import InputError, SetupError, StategateError
+from stategate.errors import InputError, NoSuchRun, SetupError, StategateError
 from stategate.inbox import lists
 from stategate.inbox.access import Access
 from stategate.inbox.case import Case
-from stategate.inbox.desk import Desk, NoSuchRun
+from stategate.inbox.desk import Desk
 from stategate.inbox.door import Door, Visitor, form_of
 from stategate.inbox.files import served
 from stategate.inbox.forms import Form

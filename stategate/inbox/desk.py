@@ -15,7 +15,7 @@ from temporalio.client import Client
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import Approvers
 from stategate.engine import closing
-from stategate.errors import InputError, SetupError, StategateError
+from stategate.errors import InputError, NoSuchRun, SetupError, StategateError
 from stategate.gate.audience import Person
 from stategate.graph.faults import rules_of
 from stategate.inbox import forms, lists
@@ -29,10 +29,6 @@ from stategate.storage.threads import in_thread
 T = TypeVar("T")
 ANSWER_SECONDS = 45  # longer than another worker takes to stand in for a dead one
 SEQUEL_SECONDS = 3
-
-
-class NoSuchRun(InputError):
-    pass
 
 
 class Desk:
@@ -94,6 +90,9 @@ class Desk:
             )
         return case.may_not_answer(who)
 
+    def key_of(self, who: Person) -> bytes | None:
+        return self._keys.get(who.name)
+
     def link_to_temporal(self, case: Case) -> str | None:
         if not self._web_ui:
             return None
@@ -110,7 +109,7 @@ class Desk:
             )
         if case.run.ended:  # a later run may have its workflow id
             raise InputError("this run has ended")
-        run = RunHandle(self._client, case.workflow_id, key=self._keys.get(who.name))
+        run = RunHandle(self._client, case.workflow_id, key=self.key_of(who))
         try:
             await asyncio.wait_for(forms.send(run, who.name, form), ANSWER_SECONDS)
         except TimeoutError:

@@ -45,7 +45,7 @@ def _bound(host: str, port: int) -> socket.socket:
         bound = socket.create_server((host, port), family=family)
     except OSError as error:
         raise SetupError(
-            f"the inbox cannot listen on {host}:{port}: {error.strerror}. Choose another address"
+            f"cannot listen on {host}:{port}: {error.strerror}. Choose another address"
         ) from None
     bound.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
     return bound

@@ -41,6 +41,11 @@ def variables(endpoint: str | None) -> dict[str, str]:
     return {setting: prefix + setting for setting in _DEFAULT}
 
 
+def is_any_model_set() -> bool:
+    ours = ("STATEGATE_MODEL", "STATEGATE_ENDPOINT_")
+    return any(name.startswith(ours) and value.strip() for name, value in os.environ.items())
+
+
 def read_settings(endpoint: str | None) -> dict[str, Any]:
     """The arguments of `Model`. A blank variable counts as unset."""
     names = variables(endpoint)

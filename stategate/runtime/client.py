@@ -3,11 +3,11 @@
 import asyncio
 import json
 import shlex
-from collections.abc import AsyncIterator, Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from decimal import Decimal
 from importlib.util import find_spec
-from typing import Any, Self
+from typing import Any, Literal, Self, TypeVar, cast
 
 from temporalio.client import (
     Client,
@@ -20,22 +20,32 @@ from temporalio.client import (
 from temporalio.exceptions import CancelledError, FailureError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
 
+from stategate import journal
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import sign
 from stategate.agent.sealing import seal
 from stategate.attachments.attachment import Attachment
-from stategate.engine.reports import Result, Stalled, Status
-from stategate.errors import InputError, RunFailed, SetupError
+from stategate.engine import callers
+from stategate.engine.reports import Result, Sealing, Stalled, Status
+from stategate.errors import InputError, NoSuchRun, RunFailed, RunIsOpen, SetupError, TryLater
 from stategate.gate.awaited import awaited
-from stategate.gate.signals import Signed, read_signal
+from stategate.gate.rulings import Ruling, ended_before
+from stategate.gate.signals import Propose, Signed, read_proposal, read_signal
 from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.runtime.connection import task_queue
 from stategate.runtime.drafts import Draft, Reader, pause_after
+from stategate.runtime.mailbox import ENDED
+from stategate.runtime.news import News
 from stategate.runtime.page import command_about
 from stategate.runtime.scheduling import PATIENCE
 from stategate.runtime.uploads import as_json, upload_aside
+from stategate.runtime.workflow import OPTIONS_MEMO
 from stategate.storage import Database
+from stategate.storage.threads import in_thread
+
+T = TypeVar("T")
+_UNSEALED = ("by", "request", "effect", "delivered", "tool", "key")
 
 
 class RunHandle:
@@ -55,7 +65,7 @@ class RunHandle:
         self.id, self._key, self._database = workflow_id, key, database
         self._handle = client.get_workflow_handle(workflow_id)
         self._client = client
-        self._unchecked = 0.0  # seconds
+        self._known: Status | None = None
 
     @classmethod
     async def start(
@@ -68,7 +78,11 @@ class RunHandle:
         queue: str | None = None,
         key: bytes | None = None,
         database: Database | None = None,
+        proposer: Literal["model", "caller"] = "model",
     ) -> Self:
+        """With `proposer="caller"` no model is called: the run waits for `propose`."""
+        if proposer not in ("model", "caller"):
+            raise InputError(f'proposer is "model" or "caller", not {proposer!r}')
         run = cls(client, id, key=key, database=database)
         await upload_aside(input, database)
         with run._errors():
@@ -77,31 +91,111 @@ class RunHandle:
                 as_json(input),
                 id=id,
                 task_queue=queue or task_queue(),
+                memo={OPTIONS_MEMO: {"proposer": proposer}} if proposer == "caller" else None,
                 request_eager_start=isinstance(agent, Agent) and agent.express,
             )
         return run
 
     async def status(self) -> Status:
         with self._errors():
-            return Status.model_validate(await self._handle.query("status", rpc_timeout=PATIENCE))
+            found = await self._handle.query("status", rpc_timeout=PATIENCE)
+        self._known = Status.model_validate(found)
+        return self._known
 
-    async def watch(self, every: float = 0.2) -> AsyncIterator[Status]:
-        """Each new status, until the run has ended."""
-        last = None
-        while last is None or not last.is_over:
+    async def watch(self, every: float = 0) -> AsyncIterator[Status]:
+        """Each new status, until the run has ended. `every` is the least time between two."""
+        news, last = News(self._client, self.id), None
+        while True:
             if (status := await self.status()) != last:
                 yield (last := status)
-            else:
-                await self._pause(every)
+            if status.is_over:
+                return
+            await asyncio.sleep(every)
+            with self._errors():
+                await news.wait()
+                if news.is_cut_short:  # it answers queries as it last stood
+                    require_not_cut_short(await self._handle.describe())
 
     async def until_waiting(self, on_stall: Callable[[Stalled], object] | None = None) -> Status:
-        """The status once the run waits for a person, or has ended. `on_stall` hears each cause."""
+        """The status once the run waits, or has ended. `on_stall` hears each cause."""
         told = None
-        while not ((status := await self.status()).is_waiting or status.is_over):
+        async for status in self.watch():
+            if status.is_waiting:
+                break
             if status.stalled and status.stalled != told and on_stall:
                 on_stall(told := status.stalled)
-            await self._pause(0.5 if status.stalled else 0.05)
         return status
+
+    async def offered(self) -> list[str]:
+        """The names of the tools that the gate would consider now."""
+        return (await self.until_waiting()).offered
+
+    async def propose(
+        self, tool: str, arguments: Json | str = "{}", *, key: str | None = None
+    ) -> Ruling:
+        """Put a call to the gate. Sent again with the same `key`, it acts once."""
+        fields = {"tool": tool, "arguments": arguments, "key": key}
+        proposal = read_proposal(json.dumps(fields, default=str))
+        payload = proposal.model_dump(exclude_none=True)
+        if sealing := await self._sealing():
+            payload = _sealed(payload, _names_in(proposal.arguments, sealing), sealing)
+        try:
+            with self._errors():
+                told = await self._handle.execute_update(proposal.name, payload)
+        except InputError as error:
+            if not (isinstance(error, NoSuchRun) or str(error) == ENDED):
+                raise
+            return await self._after_the_end(proposal)
+        return await self._in_full(Ruling.model_validate(told))
+
+    async def ruling(self, key: str) -> Ruling | None:
+        """On an earlier call as it stands now. None while the run is at work on it."""
+        if kept := await self._kept(key):
+            return await self._in_full(Ruling.model_validate(kept["now"]))
+        if not self._database:
+            raise InputError(f"none of the last calls has the key {key!r}: give database=")
+        if (call := (await self._from_journal(lambda x: callers.followed(x, key)))[0]) is None:
+            raise InputError(f"no call has the key {key!r}")
+        return call.now if call.stands else None
+
+    async def decided(self, waiting: Ruling | str) -> Ruling:
+        """What becomes of a call, or of the call with this key, once people have answered."""
+        key = waiting if isinstance(waiting, str) else waiting.key
+        async for status in self.watch():
+            ruling = await self.ruling(key) if status.is_waiting or status.is_over else None
+            if ruling and ruling.verdict != "waiting":
+                return ruling
+        raise RunFailed(f"{self.id!r} has ended with no ruling on the call {key!r}")
+
+    async def _sealing(self) -> Sealing | None:
+        is_known = self._known and self._known.state
+        status = self._known if self._known and is_known else await self.until_waiting()
+        return status.sealing
+
+    async def _kept(self, key: str) -> Json | None:
+        with self._errors():
+            kept: Json | None = await self._handle.query("ruling", key, rpc_timeout=PATIENCE)
+        return kept
+
+    async def _in_full(self, ruling: Ruling) -> Ruling:
+        if not (ruling.abridged and self._database):
+            return ruling
+        return await self._from_journal(lambda entries: callers.in_full(entries, ruling))
+
+    async def _after_the_end(self, proposal: Propose) -> Ruling:
+        if self._database:
+            return await self._from_journal(lambda x: callers.after_the_end(x, proposal))
+        if proposal.key and (kept := await self._kept(proposal.key)):
+            return Ruling.model_validate(kept["first"])
+        result = await self.result()
+        return ended_before(proposal.key or "", result.state, result.outcome)
+
+    async def _from_journal(self, find: Callable[[list[journal.Entry]], T]) -> T:
+        database, run = cast(Database, self._database), await self._run_id()
+        return await in_thread(database.read, lambda c: find(journal.entries_of(c, run)))
+
+    async def _run_id(self) -> str:
+        return (self._known and self._known.run) or (await self.status()).run or self.id
 
     async def words(
         self, on_stall: Callable[[Stalled], object] | None = None
@@ -120,15 +214,6 @@ class RunHandle:
             if status.stalled and status.stalled != told and on_stall and not reader.text:
                 on_stall(told := status.stalled)
             await asyncio.sleep(pause_after(reader.text))
-
-    async def _pause(self, seconds: float) -> None:
-        """A terminated run answers queries as it last stood, so now and then Temporal is asked."""
-        await asyncio.sleep(seconds)
-        self._unchecked += seconds
-        if self._unchecked >= 1:
-            self._unchecked = 0
-            with suppress(RPCError):
-                require_not_cut_short(await self._handle.describe())
 
     async def result(self) -> Result:
         """Raises `RunFailed` for a run that failed, or was cancelled before any commit."""
@@ -202,7 +287,7 @@ class RunHandle:
                 wait = awaited(status.model_dump())
                 subject = fields.get("request", fields.get("effect", wait and wait.subject))
                 payload["signature"] = sign(self._key, signal, status.run, subject or "")
-            payload = _sealed(payload, values, status) if is_private else payload
+            payload = _sealed(payload, values.keys(), status.sealing) if is_private else payload
         with self._errors():
             return Status.model_validate(await self._handle.execute_update(name, payload))
 
@@ -211,7 +296,7 @@ class RunHandle:
         try:
             yield
         except WorkflowAlreadyStartedError:
-            raise InputError(f"the run {self.id!r} is still open; choose another id") from None
+            raise RunIsOpen(f"the run {self.id!r} is still open; choose another id") from None
         except WorkflowUpdateFailedError as error:
             raise InputError(_message(error.cause)) from None
         except WorkflowFailureError as error:
@@ -221,18 +306,23 @@ class RunHandle:
             raise InputError(f"{self.id!r} gives no status: {error.message}") from None
         except RPCError as error:
             if error.status == RPCStatusCode.NOT_FOUND:
-                raise InputError(f"there is no open run {self.id!r}") from None
+                raise NoSuchRun(f"there is no open run {self.id!r}") from None
+            if error.status == RPCStatusCode.RESOURCE_EXHAUSTED:
+                raise TryLater(f"{self.id!r} is busy: {error.message}", retry_after=1) from None
             raise SetupError(
                 f"no answer for {self.id!r}; is a worker running? ({error})"
             ) from error
 
 
-def _sealed(payload: Json, values: Json, status: Status) -> Json:
+def _names_in(arguments: str, sealing: Sealing) -> list[str]:
+    return [name for name in sealing.fields if json.dumps(name) in arguments]
+
+
+def _sealed(payload: Json, names: Iterable[str], sealing: Sealing | None) -> Json:
     """Temporal keeps what it is sent, and an edit, a result or a note may hold sensitive values."""
-    sealing = status.sealing
-    is_needed = sealing is not None and not values.keys().isdisjoint(sealing.fields)
+    is_needed = sealing is not None and not set(names).isdisjoint(sealing.fields)
     if sealing and sealing.key and (is_needed or find_spec("cryptography")):
-        kept = {k: v for k, v in payload.items() if k in ("by", "request", "effect", "delivered")}
+        kept = {k: v for k, v in payload.items() if k in _UNSEALED}
         return kept | {"sealed": seal(sealing.key, json.dumps(payload))}
     if is_needed:
         raise SetupError("a sensitive value has to be sealed: give the workers the extra `signing`")

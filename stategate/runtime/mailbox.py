@@ -8,13 +8,15 @@ from typing import Any
 from temporalio.common import RawValue
 
 from stategate.errors import InputError
-from stategate.gate.signals import SIGNALS, Say, Signal, Verdict, read_signal
+from stategate.gate.signals import SIGNALS, Propose, Say, Verdict, read_proposal, read_signal
 from stategate.jsondata import Json, size_of
 from stategate.text import clip
 
 MAX_QUEUED = 32
 MAX_QUEUED_BYTES = 512 * 1024  # the queue has to fit into the payload of a continue-as-new
 MAX_IGNORED = 20
+KEPT_RULINGS = 4
+ENDED = "the run has ended"
 
 
 @dataclass
@@ -25,6 +27,7 @@ class Letter:
     place: list[Any] | None = None  # of a signal: its execution, and its number in that history
     is_answered: bool = False
     refusal: str | None = None
+    ruling: Json | None = None  # on a proposal
 
 
 def json_text(payloads: Sequence[RawValue]) -> str:
@@ -48,10 +51,15 @@ class Mailbox:
         self.ignored: deque[Json] = deque(maxlen=MAX_IGNORED)
         self.ignored_count = 0
 
-    def admit(self, name: str, payloads: Sequence[RawValue], doing: str) -> Letter:
+    def admit(
+        self, name: str, payloads: Sequence[RawValue], doing: str, *, has_caller: bool
+    ) -> Letter:
         """The letter for a signal that may be queued now. It changes nothing."""
-        body = json_text(payloads) if name in SIGNALS else ""  # the name is the first mistake
-        if problem := _untimely(read_signal(name, body), doing):
+        if name == Propose.name and not has_caller:
+            raise InputError('a model proposes in this run: start one with proposer "caller"')
+        is_known = name in (*SIGNALS, Propose.name)  # the name is the first mistake
+        body = json_text(payloads) if is_known else ""
+        if problem := _untimely(name, body, doing):
             raise InputError(problem)
         size = size_of([body, *(letter.body for letter in self.queue)])
         if len(self.queue) >= MAX_QUEUED or size > MAX_QUEUED_BYTES:
@@ -70,7 +78,7 @@ class Mailbox:
     def sweep(self, doing: str) -> None:
         """Refuse what has lost its moment, so that no answer is kept for a later request."""
         for letter in list(self.queue):
-            if problem := _untimely(read_signal(letter.signal, letter.body), doing):
+            if problem := _untimely(letter.signal, letter.body, doing):
                 self.queue.remove(letter)
                 self.close(letter, problem)
 
@@ -84,12 +92,27 @@ class Mailbox:
         self.ignored_count += carried["count"]
 
 
-def _untimely(signal: Signal, doing: str) -> str | None:
+def _untimely(name: str, body: str, doing: str) -> str | None:
+    signal = read_proposal(body) if name == Propose.name else read_signal(name, body)
     if doing == "finish":
-        return "the run has ended"
-    if isinstance(signal, Say) or doing in ("wait", "notify", "tick"):
+        return ENDED
+    if isinstance(signal, Say | Propose) or doing in ("wait", "notify", "tick"):
         return None
     # The database lists a request a moment before the workflow hears of it.
     if doing == "ask" and isinstance(signal, Verdict) and signal.request:
         return None
     return f"the run is not waiting for {signal.name}"
+
+
+class Rulings:
+    """On a caller's last few calls: as each was first answered, and as it stands."""
+
+    def __init__(self, carried: Json | None = None) -> None:
+        self.kept: Json = carried or {}
+        self.awaited: Letter | None = None  # whose call is under way
+
+    def hear(self, standing: Json) -> None:
+        self.kept.setdefault(standing["key"], {"first": standing})["now"] = standing
+        self.kept = dict(list(self.kept.items())[-KEPT_RULINGS:])
+        if self.awaited:
+            self.awaited.is_answered, self.awaited.ruling, self.awaited = True, standing, None

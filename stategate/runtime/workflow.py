@@ -23,9 +23,10 @@ from temporalio.exceptions import ApplicationError, FailureError
 
 from stategate.engine.protocol import Child, Next, Order, Progress, Stall, StepKind
 from stategate.errors import InputError
+from stategate.gate.signals import Propose
 from stategate.jsondata import MAX_INPUT_BYTES, Json
 from stategate.runtime import visibility
-from stategate.runtime.mailbox import Letter, Mailbox, json_text
+from stategate.runtime.mailbox import ENDED, Letter, Mailbox, Rulings, json_text
 from stategate.runtime.page import page
 from stategate.runtime.scheduling import schedule, stall_in
 
@@ -48,7 +49,7 @@ class AgentWorkflow:
         self._status: Json = {"state": None, "frozen": False, "pending": None}
         self._result: Json | None = None
         self._listed: list[Any] | None = None  # None where there are no search attributes
-        self._mailbox = Mailbox()
+        self._mailbox, self._rulings = Mailbox(), Rulings()
         self._ending: Json | None = None  # once the run is cancelled, or a step has failed for good
         self._thinking: asyncio.Task[Any] | None = None  # what cancellation may interrupt
         self._stall: tuple[Stall, float] | None = None  # of the next step, and the pause before it
@@ -61,6 +62,10 @@ class AgentWorkflow:
         shown = {"ignored_signals": ignored, "ignored_count": self._mailbox.ignored_count}
         stalled = self._stall and {name: self._stall[0][name] for name in ("cause", "since")}
         return self._status | shown | {"doing": self._next["do"], "stalled": stalled}
+
+    @workflow.query(description="What became of one of the caller's last calls, by its key")
+    def ruling(self, key: str) -> Json | None:
+        return cast(Json | None, self._rulings.kept.get(key))
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, payloads: Sequence[RawValue]) -> None:
@@ -77,12 +82,13 @@ class AgentWorkflow:
         await workflow.wait_condition(lambda: letter.is_answered)
         if letter.refusal:
             raise ApplicationError(letter.refusal, type="Refused")
-        return self.status()
+        return letter.ruling or self.status()
 
     def _receive(self, name: str, payloads: Sequence[RawValue]) -> Letter:
         """Queue a signal or an update. A refusal is shown in the status, and raised."""
         try:
-            letter = self._mailbox.admit(name, payloads, self._next["do"])
+            has_caller = name == Propose.name and self._has_caller()
+            letter = self._mailbox.admit(name, payloads, self._next["do"], has_caller=has_caller)
         except InputError as error:
             self._mailbox.ignore(name, str(error))
             self._show()
@@ -90,6 +96,10 @@ class AgentWorkflow:
         letter.sent = workflow.now().isoformat()
         self._mailbox.queue.append(letter)
         return letter
+
+    def _has_caller(self) -> bool:
+        options = workflow.memo_value(OPTIONS_MEMO, None)
+        return "proposer" in self._status or (isinstance(options, dict) and "proposer" in options)
 
     async def host(self, payloads: Sequence[RawValue]) -> Json:
         # Cancellation must not tear a commit from its run, so it only asks the run to end.
@@ -193,6 +203,8 @@ class AgentWorkflow:
         if queue and not self._ending:
             letter = queue.popleft()
             how: Next = {"do": "answer", "summary": letter.signal}
+            if letter.signal == Propose.name:  # its caller waits, and may safely send it again
+                how["local"] = True
             payload: Json = {"signal": letter.signal, "body": letter.body}
             if until and datetime.fromisoformat(until) <= workflow.now() and letter.place:
                 payload["place"] = letter.place  # the history says whether it came in time
@@ -215,9 +227,20 @@ class AgentWorkflow:
         made = await self._attempt(order, how)
         self._stall = None
         if letter:
-            self._mailbox.close(letter, made.get("refusal") if made else "the run has ended")
+            self._answer(letter, made)
         if made:
             self._advance(made)
+
+    def _answer(self, letter: Letter, made: Progress | None) -> None:
+        if made is None:
+            self._mailbox.close(letter, ENDED)
+        elif made.get("again"):
+            self._mailbox.queue.appendleft(letter)
+        elif letter.signal == Propose.name and not made.keys() & {"ruling", "refusal"}:
+            self._rulings.awaited = letter
+        else:
+            letter.ruling = made.get("ruling")
+            self._mailbox.close(letter, made.get("refusal"))
 
     def _is_old(self) -> bool:
         if self._age is None:
@@ -286,6 +309,8 @@ class AgentWorkflow:
         self._stall = (made["stalled"], made["pause"]) if "stalled" in made else None
         if cast(Json, made).get("indexed"):
             self._listed = []
+        if "standing" in made:
+            self._rulings.hear(made["standing"])
         self._mailbox.sweep(self._next["do"])
         self._show()
         if self._next["do"] in ("wait", "finish"):
@@ -307,10 +332,12 @@ class AgentWorkflow:
     async def _close(self) -> None:
         self._next = {"do": "finish"}
         self._mailbox.sweep("finish")
+        if self._rulings.awaited:
+            self._mailbox.close(self._rulings.awaited, ENDED)
         await workflow.wait_condition(workflow.all_handlers_finished)
 
     async def _continue_if_long(self) -> None:
-        if not _is_long() or self._ending:
+        if not _is_long() or self._ending or self._rulings.awaited:
             return
         # An update's sender waits on this execution. Its answer comes with the run's next wait.
         await workflow.wait_condition(
@@ -320,12 +347,14 @@ class AgentWorkflow:
             return
         carried: Json = {"head": self._head, "next": self._next, "status": self._status}
         carried |= {"listed": self._listed, "mailbox": self._mailbox.carry(), "age": self._age}
+        carried |= {"rulings": self._rulings.kept} if self._rulings.kept else {}
         workflow.continue_as_new({CONTINUED: carried})
 
     def _restore(self, carried: Json) -> None:
         self._head, self._next, self._status = carried["head"], carried["next"], carried["status"]
         self._listed, self._age = carried["listed"], carried.get("age")
         self._mailbox.restore(carried["mailbox"])
+        self._rulings = Rulings(carried.get("rulings"))
         self._mailbox.sweep(self._next["do"])
         self._show()
 

@@ -15,6 +15,7 @@ from stategate.agent.approvers import Approvers
 from stategate.agent.faults import endpoints_of, metadata_of, with_subagents
 from stategate.attachments.attachment import Attachment
 from stategate.deploying import deploy
+from stategate.engine.callers import after_the_end, followed, in_full
 from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Child, Next, Order, StepKind
 from stategate.engine.reports import Result, Status
@@ -22,13 +23,15 @@ from stategate.engine.take import drive
 from stategate.engine.timing import Timing
 from stategate.errors import InputError
 from stategate.gate.events import Event
+from stategate.gate.rulings import Ruling
+from stategate.gate.signals import read_proposal
 from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.memory import MemoryStore
 from stategate.models import Model, ModelError
 from stategate.runtime.uploads import as_json, upload
 from stategate.storage import Database, uuid7
-from stategate.testing.scripted import InProcessModel, Script
+from stategate.testing.scripted import InProcessModel, Script, in_order
 
 
 class Bench:
@@ -64,6 +67,10 @@ class Bench:
     def rows(self, table: Table) -> list[Row[Any]]:
         return self.database.read(lambda connection: list(connection.execute(table.select())))
 
+    def open(self, agent: Agent, input: Fact | Json) -> "BenchRun":
+        """Start a run in which you propose, in the model's place."""
+        return self.run(agent, input, in_order(), proposer="caller")
+
     def run(
         self, agent: Agent, input: Fact | Json, model: Script | Model, **options: Any
     ) -> "BenchRun":
@@ -98,6 +105,7 @@ class BenchRun:
         self._next: Next = {"do": "start"}
         self._status: Json = {}
         self._result: Json | None = None
+        self._ruling: Json | None = None
 
     @property
     def status(self) -> Status:
@@ -139,6 +147,20 @@ class BenchRun:
         files = {"attachments": as_json(attachments)} if attachments else {}
         return self.signal("say", text=text, **files)
 
+    def propose(self, tool: str, arguments: Json | str = "{}", *, key: str | None = None) -> Ruling:
+        if self._result is None:
+            self.signal("propose", tool=tool, arguments=arguments, key=key)
+            told = Ruling.model_validate(self._ruling)
+            return in_full(self._entries(), told) if told.abridged else told
+        body = json.dumps({"tool": tool, "arguments": arguments, "key": key}, default=str)
+        return after_the_end(self._entries(), read_proposal(body))
+
+    def ruling(self, key: str) -> Ruling:
+        """On an earlier call, as it stands now."""
+        if (call := followed(self._entries(), key)[0]) is None:
+            raise InputError(f"no call has the key {key!r}")
+        return call.now
+
     def sleep(self, time: timedelta) -> "BenchRun":
         """Move the bench's clock on."""
         self._bench.now += time
@@ -153,6 +175,9 @@ class BenchRun:
         asyncio.run(self._drive(kind, payload or {}))
         return self
 
+    def _entries(self) -> list[journal.Entry]:
+        return self._bench.database.read(lambda c: journal.entries_of(c, self.id))
+
     def _answer(self, name: str, **payload: Any) -> "BenchRun":
         pending = self.status.pending
         return self.signal(name, request=pending.request if pending else None, **payload)
@@ -164,6 +189,7 @@ class BenchRun:
             self._head, self._next, self._result = made["head"], made["next"], made.get("result")
             self._status |= made["status"]
             refusal = refusal or made.get("refusal")
+            self._ruling = made.get("ruling") or made.get("standing") or self._ruling
         if child := self._next.get("child"):
             await self._drive("perform", await self._delegate(child))
         if refusal:

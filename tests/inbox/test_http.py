@@ -15,7 +15,8 @@ from stategate import SetupError
 from stategate.agent.approvers import Approvers
 from stategate.audit import explain
 from stategate.audit.verification import verify
-from stategate.inbox import Access, Desk, local_inbox, serve_inbox
+from stategate.gateway import local_gateway
+from stategate.inbox import Access, Desk, serve_inbox
 from stategate.inbox.app import build_app
 from tests.attachments.files import document, photo
 from tests.inbox.office import AGENTS, IBAN, open_office, people, token_of
@@ -270,7 +271,7 @@ async def test_signing_in_and_out(office):
 
 async def test_the_link_of_a_local_inbox_signs_in(office):
     run = await office.refund()
-    async with local_inbox([], office.database, office.client, user="Erin") as link:
+    async with local_gateway([], office.database, office.client, user="Erin") as link:
         url = link.partition("/sign-in")[0]
         async with visiting(url) as web:
             assert run.id in (await web.get(link)).text

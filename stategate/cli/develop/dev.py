@@ -23,7 +23,8 @@ from stategate.cli.project import load_agents
 from stategate.engine.deployment import Deployment
 from stategate.errors import SetupError
 from stategate.gate.signals import person
-from stategate.inbox import INBOX_PORT, local_inbox
+from stategate.gateway import local_gateway
+from stategate.inbox import INBOX_PORT
 from stategate.jsondata import Json
 from stategate.local import TemporalServer
 from stategate.local.process import free_port
@@ -43,10 +44,15 @@ _SEEDED = Table("stategate_dev_samples", MetaData(), Column("agent", Text, prima
 @model_option
 @click.option("--port", type=_PORTS, default=_PORT, show_default=True, help="Temporal's.")
 @click.option("--ui-port", type=_PORTS, default=8233, show_default=True, help="The Web UI's.")
+@click.option(
+    "--serve-port", type=_PORTS, default=INBOX_PORT, show_default=True, help="The inbox and API's."
+)
 @click.option("--as", "name", metavar="NAME", help="Whom the inbox's link signs in.")
 @json_option
-def command(wanted: str | None, port: int, ui_port: int, name: str | None, as_json: bool) -> None:
-    """Keep Temporal, its Web UI, a model, the worker and the inbox running.
+def command(
+    wanted: str | None, port: int, ui_port: int, serve_port: int, name: str | None, as_json: bool
+) -> None:
+    """Keep Temporal, its Web UI, a model, the worker, the inbox and the API running.
 
     Runs and data are kept under .stategate/. A busy port is replaced by a free one.
     """
@@ -65,7 +71,7 @@ def command(wanted: str | None, port: int, ui_port: int, name: str | None, as_js
         deployment = chosen.deploy(agents, samples, database, approvers=approvers, webhook=webhook)
         seed_once(deployment.database, samples)
         commands = _commands(server, chosen, samples)
-        asyncio.run(_serve(deployment, server, chosen, commands, user=user, as_json=as_json))
+        asyncio.run(_serve(deployment, server, chosen, commands, user, serve_port, as_json))
 
 
 def signed_in_as(name: str | None, approvers: Approvers, keys: Path) -> str:
@@ -110,18 +116,20 @@ async def _serve(
     server: TemporalServer,
     chosen: Chosen,
     commands: list[str],
-    *,
     user: str,
+    port: int,
     as_json: bool,
 ) -> None:
     stop, client = asyncio.Event(), await connect_locally(server.address)
     for each in (signal.SIGINT, signal.SIGTERM):
         asyncio.get_running_loop().add_signal_handler(each, stop.set)
     async with project_worker(client, deployment), AsyncExitStack() as serving:
+        link = await _start_gateway(serving, deployment, client, server, user, port)
         places = {
             "temporal": server.address,
             "web_ui": server.ui_url,
-            "inbox": await _start_inbox(serving, deployment, client, server, user),
+            "inbox": link,
+            "api": link and f"{link.partition('/sign-in')[0]}/api",
             "model": str(chosen),
             "database": deployment.database.describe(),
         }
@@ -136,27 +144,28 @@ async def _serve(
         raise SetupError(f"Temporal has stopped. Its log is {server.log}")
 
 
-async def _start_inbox(
+async def _start_gateway(
     serving: AsyncExitStack,
     deployment: Deployment,
     client: Client,
     server: TemporalServer,
     user: str,
+    port: int,
 ) -> str | None:
-    inbox = local_inbox(
+    gateway = local_gateway(
         deployment.agents.values(),
         deployment.database,
         client,
         web_ui=server.ui_url,
         user=user,
-        port=free_port(INBOX_PORT),  # so that links in the Web UI outlive a restart
+        port=free_port(port),  # so that links in the Web UI outlive a restart
         approvers=deployment.approvers,
         keys=KEYS if KEYS.is_dir() else None,
     )
     try:
-        link = await serving.enter_async_context(inbox)
+        link = await serving.enter_async_context(gateway)
     except SetupError as error:
-        say(f"Going on without the inbox: {error}", err=True)
+        say(f"Going on without the inbox and the API: {error}", err=True)
         return None
     deployment.inbox = deployment.inbox or link.partition("/sign-in")[0]
     return link
@@ -177,7 +186,7 @@ def _commands(server: TemporalServer, chosen: Chosen, samples: Mapping[Agent, Sa
 def _welcome(places: Json, commands: list[str]) -> None:
     say("Stategate is running. Ctrl-C stops it.", bold=True)
     for label, place in zip(
-        ("Temporal", "Web UI", "Inbox", "Model", "Database"), places.values(), strict=True
+        ("Temporal", "Web UI", "Inbox", "API", "Model", "Database"), places.values(), strict=True
     ):
         say(f"  {label:<9} {place or 'not started'}")
     say("\nIn another terminal, in this folder and environment:", bold=True)

@@ -3,7 +3,6 @@
 import asyncio
 import shlex
 from collections.abc import Coroutine
-from decimal import Decimal
 from typing import Any
 
 import click
@@ -14,7 +13,7 @@ from stategate.cli.console import notify, print_json, say
 from stategate.cli.runs.lines import next_command, print_lines, status_lines
 from stategate.engine.reports import Result, Stalled, Status
 from stategate.errors import InputError, RunFailed, SetupError
-from stategate.jsondata import MAX_INPUT_BYTES, Json, load_object
+from stategate.jsondata import MAX_INPUT_BYTES, Json, load_exact
 from stategate.runtime import connection
 from stategate.runtime.client import RunHandle, require_not_cut_short
 from stategate.runtime.logs import configure_logging
@@ -28,13 +27,9 @@ class JsonObject(click.ParamType[Json]):
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Json:
         try:
-            fields, digits = load_object(value, MAX_INPUT_BYTES)
+            return load_exact(value, MAX_INPUT_BYTES)
         except InputError as error:
             self.fail(str(error), param, ctx)
-        for number, written in digits.items():
-            if Decimal(repr(number)) != Decimal(written):
-                self.fail(f"{written} would lose digits. Write it as a string", param, ctx)
-        return fields
 
 
 def _read_key(ctx: click.Context, param: click.Parameter, file: Any) -> bytes | None:

@@ -57,7 +57,7 @@ def notify(step: Step, wait: Wait, kind: str) -> Noticed:
 def _unsent(step: Step, wait: Wait) -> dict[str, datetime]:
     run = step.run
     asked = run.request.asked if run.request and wait.signal == "approve" else None
-    if not step.deployment.webhook or wait.signal == "say" or (asked and asked.confirmation):
+    if not (step.deployment.webhook and wait.is_for_decision) or (asked and asked.confirmation):
         return {}
     times: dict[str, datetime | None] = {"asked": run.now}
     if asked:

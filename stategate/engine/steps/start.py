@@ -66,6 +66,8 @@ def first_step(deployment: Deployment, order: Order) -> Step:
         options=options.model_dump(mode="json", exclude_defaults=True),
         deployed=deployment.started_at,
         attachments=files or None,
+        proposer=options.proposer,
+        untrusted=agent.callers_open_runs or None,
         entities=marked["entities"],
         secrets=marked["secrets"] + inherited,
     )

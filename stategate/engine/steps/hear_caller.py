@@ -1,0 +1,93 @@
+"""A caller's proposal. It is written down as a model's would be, unless it was made before."""
+
+from dataclasses import replace
+
+from stategate import journal
+from stategate.agent.sealing import unseal
+from stategate.engine import callers
+from stategate.engine.protocol import Progress
+from stategate.engine.step import Done, Step
+from stategate.engine.write import write_step
+from stategate.errors import InputError
+from stategate.gate import events as e
+from stategate.gate.rulings import Ruling, out_of_turn
+from stategate.gate.run import Run
+from stategate.gate.signals import Propose, read_proposal
+from stategate.jsondata import digest
+from stategate.storage.threads import in_thread
+from stategate.text import clip
+
+
+async def hear(step: Step) -> Done:
+    run, ruling = step.run, None
+    try:
+        proposal = _proposal(step)
+        if proposal.key in run.keys:
+            ruling = await _first_ruling(step, proposal)
+        elif not (ruling := callers.repeated(run, proposal)):
+            step.add(*_heard(step, proposal))
+    except InputError as error:
+        step.add(e.Ignored(signal=Propose.name, cause=clip(str(error), 600)))
+    return replace(await in_thread(write_step, step), repeated=ruling)
+
+
+def report(step: Step, done: Done, made: Progress) -> None:
+    """Add to a step's progress what the run's caller is to be told."""
+    before, run = step.before.run, done.view.run
+    if run.call and run.call.stands and run.call is not before.call:
+        made["standing"] = callers.for_history(run.call.now, run)
+    if step.order["do"] != "answer":
+        return
+    heard = next((x for x in done.events if isinstance(x, e.Proposed | e.Ignored) and x.key), None)
+    if heard and not _is_of_this_order(step, heard, run):
+        made["again"] = True
+        made.pop("refusal", None)
+    elif ruling := out_of_turn(heard, run.state) if isinstance(heard, e.Ignored) else done.repeated:
+        made["ruling"] = callers.for_history(ruling, run)
+        made.pop("refusal", None)
+    elif step.order["payload"]["signal"] == Propose.name and not (heard or "refusal" in made):
+        made["again"] = True
+
+
+def _is_of_this_order(step: Step, heard: e.Proposed | e.Ignored, run: Run) -> bool:
+    """A worker may die after it has written a proposal, and before Temporal has kept that."""
+    if step.order["payload"]["signal"] != Propose.name:
+        return False
+    try:
+        proposal = _proposal(step)
+    except InputError:
+        return False
+    is_same = isinstance(heard, e.Ignored) or (run.call and callers.is_same(run.call, proposal))
+    return heard.key == _key(step, proposal) and bool(is_same)
+
+
+def _proposal(step: Step) -> Propose:
+    proposal = read_proposal(step.order["payload"]["body"])
+    if proposal.sealed:
+        return read_proposal(unseal(step.deployment.seal_secret, proposal.sealed))
+    return proposal
+
+
+def _key(step: Step, proposal: Propose) -> str:
+    return proposal.key or digest([step.run.id, step.before.head.hash])[:16]
+
+
+def _heard(step: Step, proposal: Propose) -> list[e.Event]:
+    run, key = step.run, _key(step, proposal)
+    if not run.offer:
+        cause = "the run has ended" if run.ended else "an earlier call waits for a person"
+        return [e.Ignored(signal=Propose.name, cause=f"{cause}, so nothing is offered", key=key)]
+    call = e.Proposal(
+        id=f"call_{run.turns + 1}_1", tool=proposal.tool, arguments=proposal.arguments
+    )
+    return [e.Proposed(calls=(call,), offered=run.offer.tools, key=key)]
+
+
+async def _first_ruling(step: Step, proposal: Propose) -> Ruling | None:
+    call, head = step.run.call, step.before.head.hash
+    if not (call and call.now.key == proposal.key):
+        call, _ = await in_thread(
+            step.database.read,
+            lambda c: callers.followed(journal.chain(c, step.run.id, head), proposal.key),
+        )
+    return callers.first_ruling(call, proposal) if call else None

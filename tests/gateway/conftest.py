@@ -1,0 +1,13 @@
+import pytest
+
+from samples.refund import seed
+from tests.gateway.served import served
+from workflows.refund import refund
+
+
+@pytest.fixture
+async def refunds(world):
+    """The refund agent behind a server, on a worker that has no model."""
+    async with served(world, [refund]) as made:
+        seed(world.database)
+        yield made

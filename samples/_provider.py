@@ -1,17 +1,14 @@
 """A stand-in for a payment provider, on loopback. It honours idempotency keys and logs requests."""
 
-import json
 import os
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
+from contextlib import ExitStack, contextmanager
 from typing import Any, Literal, Self
 from unittest.mock import patch
-from urllib.parse import unquote
 
 from activities.payment import PROVIDER_SETTING
+from samples._loopback import Reply, Silence, listening
 
 # `error` fails before the charge. `hang` and `drop` take the charge and never answer.
 Mishap = Literal["decline", "error", "hang", "drop"]
@@ -28,14 +25,20 @@ class Provider:
         self._lock = threading.Lock()
 
     def __enter__(self) -> Self:
-        self._server = _Server(self)
-        self.url = f"http://127.0.0.1:{self._server.server_address[1]}"
-        threading.Thread(target=self._server.serve_forever, args=(0.02,), daemon=True).start()
+        self._serving = ExitStack()
+        self.url = self._serving.enter_context(listening(self._answer))
         return self
 
     def __exit__(self, *_: object) -> None:
-        self._server.shutdown()
-        self._server.server_close()
+        self._serving.close()
+
+    def _answer(self, path: list[str], key: str | None, charge: Charge) -> Reply | Silence:
+        if key is None:
+            return 200, {"status": self.look_up("/".join(path[1:]))}
+        status, mishap = self.charge(key, charge)
+        if mishap == "hang" or mishap == "drop":
+            return mishap
+        return (500, "the provider failed") if mishap == "error" else (200, {"status": status})
 
     def charge(self, key: str, charge: Charge) -> tuple[str, Mishap | None]:
         with self._lock:
@@ -59,49 +62,3 @@ def serving(provider: Provider) -> Iterator[Provider]:
     """Run the provider, and point this process's payment agents at it."""
     with provider, patch.dict(os.environ, {PROVIDER_SETTING: provider.url}):
         yield provider
-
-
-class _Server(ThreadingTCPServer):
-    daemon_threads = True
-    request_queue_size = 1024
-
-    def __init__(self, provider: Provider) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.provider = provider
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):  # The client timed out or was killed.
-            super().handle()
-
-    def do_GET(self) -> None:
-        self._answer(self.server.provider.look_up(unquote(self.path.removeprefix("/charges/"))))
-
-    def do_POST(self) -> None:
-        try:
-            charge = dict(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        except (ValueError, TypeError):
-            return self.send_error(400, "send a JSON object")
-        if not (key := self.headers["Idempotency-Key"]):
-            return self.send_error(400, "send an Idempotency-Key")
-        status, mishap = self.server.provider.charge(key, charge)
-        if mishap == "error":
-            self.send_error(500)
-        elif mishap == "hang":
-            self.rfile.read()  # until the client gives up
-        elif mishap != "drop":
-            self._answer(status)
-
-    def _answer(self, status: str) -> None:
-        body = json.dumps({"status": status}).encode()
-        self.send_response(200)
-        self.send_header("Content-Type", "application/json")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """Requests go to the provider's own log."""

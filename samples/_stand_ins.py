@@ -1,20 +1,14 @@
 """Stand-ins for a card provider and a help desk: HTTP servers on loopback that keep no files."""
 
-import json
 import os
 import threading
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Mapping, Set
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from decimal import Decimal
-from http.server import BaseHTTPRequestHandler
-from socketserver import ThreadingTCPServer
-from typing import Any
 from unittest.mock import patch
-from urllib.parse import unquote
 
-Fields = dict[str, Any]
-Reply = tuple[int, Fields | str]  # a status, and the answer or why there is none
+from samples._loopback import Fields, Reply, listening
 
 
 class StandIn(ABC):
@@ -108,52 +102,5 @@ class HelpDesk(StandIn):
 @contextmanager
 def serving(stand_in: StandIn, variable: str) -> Iterator[None]:
     """Serve it, with its address in this variable of the process."""
-    with _Server(stand_in) as server:
-        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
-        try:
-            with patch.dict(os.environ, {variable: f"http://127.0.0.1:{server.server_address[1]}"}):
-                yield
-        finally:
-            server.shutdown()
-
-
-class _Server(ThreadingTCPServer):
-    daemon_threads = True
-    request_queue_size = 128
-
-    def __init__(self, stand_in: StandIn) -> None:
-        super().__init__(("127.0.0.1", 0), _Handler)
-        self.stand_in = stand_in
-
-
-class _Handler(BaseHTTPRequestHandler):
-    server: _Server
-
-    def handle(self) -> None:
-        with suppress(ConnectionError):  # The client timed out or was killed.
-            super().handle()
-
-    def do_GET(self) -> None:
-        self._answer(None, {})
-
-    def do_POST(self) -> None:
-        if not (key := self.headers["Idempotency-Key"]):
-            return self.send_error(400, "send an Idempotency-Key")
-        try:
-            self._answer(key, json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
-        except (ValueError, TypeError, KeyError, ArithmeticError):
-            self.send_error(400, "send a JSON object with the call's fields")
-
-    def _answer(self, key: str | None, fields: Fields) -> None:
-        path = [unquote(each) for each in self.path.strip("/").split("/")]
-        status, answer = self.server.stand_in.answer(path, key, fields)
-        body = (answer if isinstance(answer, str) else json.dumps(answer)).encode()
-        self.send_response(status)
-        if status == 503:
-            self.send_header("Retry-After", "1")
-        self.send_header("Content-Length", str(len(body)))
-        self.end_headers()
-        self.wfile.write(body)
-
-    def log_message(self, format: str, *args: Any) -> None:
-        """The demo tells what happened."""
+    with listening(stand_in.answer) as url, patch.dict(os.environ, {variable: url}):
+        yield

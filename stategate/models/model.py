@@ -21,9 +21,11 @@ from stategate.models.messages import (
     estimate_tokens,
     media_tokens,
     prompt_texts,
+    prompt_tokens,
 )
 from stategate.models.prices import FREE, ListedPrice, Price, listed_price, vendors_price
 from stategate.models.providers import OnWords, Provider, wire
+from stategate.models.providers.caps import RefusedCaps
 from stategate.models.providers.endpoint import OPENAI, Endpoint
 from stategate.models.providers.native import vendors
 from stategate.models.providers.openai.provider import APIS, OpenAIProvider
@@ -83,6 +85,7 @@ class Model:
         self.price = price or (FREE if is_ours else None)
         self.per_second = per_second
         self.timeout = timeout
+        self._refused_caps = RefusedCaps()
         self._provider: Provider = (
             vendors.provider_for(vendor, self._endpoint)
             if vendor
@@ -133,15 +136,22 @@ class Model:
         return self._reply(prompt, draft)
 
     async def _ask(self, prompt: Prompt, on_words: OnWords | None) -> wire.Draft:
+        size, refused = prompt_tokens(prompt), list[int]()
+        while prompt.max_tokens > LEAST_CAP and self._refused_caps.covers(prompt.max_tokens, size):
+            prompt = with_less_room(prompt)
         while True:
             try:
-                return await self._provider.ask(prompt, on_words)
+                draft = await self._provider.ask(prompt, on_words)
             except BadCall:
-                return wire.Draft(fault=wire.BAD_CALL)
+                draft = wire.Draft(fault=wire.BAD_CALL)
             except ModelError as error:
                 if not (error.blames_output_cap and prompt.max_tokens > LEAST_CAP):
                     raise
-            prompt = with_less_room(prompt)
+                refused.append(prompt.max_tokens)
+                prompt = with_less_room(prompt)
+                continue
+            self._refused_caps.add(refused, size)  # only a reply shows that the cap was to blame
+            return draft
 
     def _tariff(self) -> Price | ListedPrice | None:
         if self._vendor:

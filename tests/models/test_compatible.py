@@ -219,6 +219,18 @@ def test_the_cap_gives_way_to_a_server_with_less_room(status, words):
     assert run.result.outcome == "completed"
 
 
+def test_a_refused_cap_is_remembered_for_prompts_that_are_as_long():
+    def script(turn):
+        is_too_much = len(turn.text) > 1000 and turn.body["max_tokens"] > 4000
+        return invalid("max_tokens is too large") if is_too_much else "Yes."
+
+    with ScriptedModel(script) as server:
+        model = server.model("chat")
+        Bench().run(shop, {}, model).say("and so on " * 200).say("Well?")
+        Bench().run(shop, {}, model).say("Hello.")
+    assert [turn.body["max_tokens"] for turn in server.requests] == [8192, 4096, 2048, 2048, 8192]
+
+
 def test_the_cap_gives_way_to_a_small_budget():
     run, [body] = finish(in_order(call("finish")), wallet_agent(budget=Budget(tokens=5000)))
     assert (run.result.outcome, 1024 <= body["max_tokens"] < 5000) == ("completed", True)

@@ -10,6 +10,7 @@ from typing import Any
 from pydantic import TypeAdapter
 
 from stategate import tabular
+from stategate.attachments.attachment import Sending
 from stategate.errors import InputError
 from stategate.graph.markers import Money, SignedMoney
 from stategate.graph.tools import Fact
@@ -64,7 +65,10 @@ class Inputs:
             valid = validate(self._kind, self._defaults | fields, digits)
         except InputError as error:
             return Item(None, line, str(error))
-        return Item(valid.model_dump_json(exclude_unset=True, exclude_computed_fields=True), line)
+        sent = valid.model_dump_json(
+            exclude_unset=True, exclude_computed_fields=True, context=Sending()
+        )
+        return Item(sent, line)
 
     @property
     def _takes(self) -> str:

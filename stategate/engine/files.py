@@ -17,29 +17,39 @@ from stategate.storage.threads import in_thread
 _TAKES_NONE = re.compile(r"(image|file|pdf) input|support (image|file|pdf)|mmproj", re.IGNORECASE)
 
 
-def source_of(options: Options) -> str:
+def require(
+    connection: Connection, workflow_id: str, options: Options, files: Sequence[Attachment]
+) -> None:
     """A subagent's input is a model's work, so it can name only the files of its caller."""
-    return options.caller[0] if options.caller else attachments.UPLOADS
+    if options.caller:
+        attachments.require_held(connection, options.caller[0], files)
+    else:
+        attachments.require_uploaded(connection, workflow_id, files)
 
 
 def keep(connection: Connection, step: Step) -> None:
     """In the transaction that writes the step's events."""
+    run = step.run
     for event, at in step.events:
-        if isinstance(event, e.Started) and event.attachments:
-            source = source_of(Options.model_validate(event.options))
-            attachments.copy(connection, source, step.run.id, event.attachments)
-        elif isinstance(event, e.Heard) and event.attachments:
-            attachments.copy(connection, attachments.UPLOADS, step.run.id, event.attachments)
-        elif isinstance(event, e.Performed) and event.attachments:
-            attachments.keep(connection, step.run.id, event.attachments, at)
+        if isinstance(event, e.Performed) and event.attachments:
+            attachments.keep(connection, run.id, event.attachments, at)
+        elif isinstance(event, e.Started | e.Heard) and event.attachments:
+            caller = isinstance(event, e.Started) and Options.model_validate(event.options).caller
+            if caller:
+                attachments.copy(connection, caller[0], run.id, event.attachments)
+            else:
+                attachments.claim(connection, run.started.workflow_id, run.id, event.attachments)
 
 
-async def contents_of(step: Step, files: Sequence[Attachment]) -> dict[str, bytes]:
-    """By id, those that the run still has."""
+async def contents_of(step: Step, files: Sequence[Attachment]) -> dict[str, tuple[str, bytes]]:
+    """By id, the names and bytes of those that the run still has."""
 
-    def load(connection: Connection) -> dict[str, bytes]:
+    def load(connection: Connection) -> dict[str, tuple[str, bytes]]:
+        held = attachments.held_by(connection, step.run.id)
+        # The model might repeat a sensitive file's name, which nothing would mask.
+        names = {file: name for file, name in held.items() if file not in step.run.secrets}
         found = {each.id: attachments.load(connection, step.run.id, each) for each in files}
-        return {name: data for name, data in found.items() if data}
+        return {file: (names.get(file, ""), data) for file, data in found.items() if data}
 
     return await in_thread(step.database.read, load)
 

@@ -180,7 +180,7 @@ class Case:
             for _, value in paths_in(fact)
             if isinstance(value, str) and not (_CODE.fullmatch(value) or value in self.headline)
         )
-        of_files = {text for x in self.files for text in (x.attachment.name, x.attachment.type)}
+        of_files = {each.attachment.type for each in self.files}
         others = (text for text in texts if text not in of_files)
         return list(dict.fromkeys([*self.run.words[-3:], *others]))[:_MOST_TEXTS]
 

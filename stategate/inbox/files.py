@@ -1,6 +1,6 @@
 """A run's attachments, as its page lists and serves them."""
 
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 
 from starlette.responses import Response
@@ -12,6 +12,7 @@ from stategate.gate import events as e
 @dataclass(frozen=True)
 class File:
     attachment: Attachment
+    name: str
     source: str
     is_stored: bool
     is_sensitive: bool
@@ -19,7 +20,7 @@ class File:
 
 
 def files_of(
-    events: Sequence[e.Event], held: Collection[str], secrets: Collection[str]
+    events: Sequence[e.Event], held: Mapping[str, str], secrets: Collection[str]
 ) -> list[File]:
     """Each once, the newest first."""
     found: dict[str, tuple[Attachment, str]] = {}
@@ -31,7 +32,14 @@ def files_of(
             source = event.tool if isinstance(event, e.Performed) else _SOURCES[event.kind]
             found |= {each.id: (each, source) for each in event.attachments or ()}
     return [
-        File(each, source, each.id in held, each.id in secrets, each.id in withheld)
+        File(
+            each,
+            held.get(each.id, ""),
+            source,
+            each.id in held,
+            each.id in secrets,
+            each.id in withheld,
+        )
         for each, source in reversed(found.values())
     ]
 

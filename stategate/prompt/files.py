@@ -29,9 +29,14 @@ def attached(files: Sequence[Attachment], left_out: Sequence[str | None] = ()) -
     lines, media = [HEADING], []
     for file, cause in zip(files, left_out or [None] * len(files), strict=True):
         note = {"not_shown": NOT_SHOWN[cause]} if cause else {}
-        lines.append(canonical(UNTRUSTED | {"name": file.name, "type": file.type} | note))
+        lines.append(_line(file, note))
         media += [] if cause else [Wanted(file.type, b"", file.tokens, file)]
     return [Said("user", "\n".join(lines), tuple(media))] if files else []
+
+
+def _line(file: Attachment, more: Mapping[str, str]) -> str:
+    """The id tells the model which field of the input or the result this is."""
+    return canonical(UNTRUSTED | {"id": file.id, "type": file.type, **more})
 
 
 def bounded(parts: dict[str, list[Message]], withheld: Mapping[str, str]) -> None:
@@ -59,11 +64,17 @@ def wanted_in(messages: Iterable[Message]) -> list[Attachment]:
     return [each.file for each in media if isinstance(each, Wanted)]
 
 
-def filled(prompt: Prompt, contents: Mapping[str, bytes]) -> Prompt:
+def filled(prompt: Prompt, contents: Mapping[str, tuple[str, bytes]]) -> Prompt:
+    """With each file's name and bytes, which the journal does not have."""
+
     def fill(message: Message) -> Message:
         if not (isinstance(message, Said) and message.media):
             return message
-        media = (Media(x.type, contents[x.id], x.tokens) for x in wanted_in([message]))
-        return replace(message, media=tuple(media))
+        text, media = message.text, []
+        for file in wanted_in([message]):
+            name, data = contents[file.id]
+            text = text.replace(_line(file, {}), _line(file, {"name": name}))
+            media.append(Media(file.type, data, file.tokens))
+        return replace(message, text=text, media=tuple(media))
 
     return replace(prompt, messages=tuple(map(fill, prompt.messages)))

@@ -34,7 +34,7 @@ from stategate.runtime.connection import task_queue
 from stategate.runtime.drafts import Draft, Reader, pause_after
 from stategate.runtime.page import command_about
 from stategate.runtime.scheduling import PATIENCE
-from stategate.runtime.uploads import as_json, upload_aside
+from stategate.runtime.uploads import upload_aside
 from stategate.storage import Database
 
 
@@ -70,11 +70,11 @@ class RunHandle:
         database: Database | None = None,
     ) -> Self:
         run = cls(client, id, key=key, database=database)
-        await upload_aside(input, database)
+        sent = await upload_aside(input, id, database)
         with run._errors():
             await client.start_workflow(
                 agent if isinstance(agent, str) else agent.name,
-                as_json(input),
+                sent,
                 id=id,
                 task_queue=queue or task_queue(),
                 request_eager_start=isinstance(agent, Agent) and agent.express,
@@ -188,8 +188,8 @@ class RunHandle:
         )
 
     async def say(self, text: str, attachments: Sequence[Attachment] = ()) -> Status:
-        await upload_aside(attachments, self._database)
-        return await self._send("say", text=text, attachments=as_json(attachments) or None)
+        sent = await upload_aside(attachments, self.id, self._database)
+        return await self._send("say", text=text, attachments=sent or None)
 
     async def _send(self, name: str, **fields: Any) -> Status:
         text = json.dumps({k: v for k, v in fields.items() if v is not None}, default=str)

@@ -19,7 +19,7 @@ from sqlalchemy import (
 
 from stategate.storage.sql import UtcTime
 
-REVISION = "0006"
+REVISION = "0007"
 VERSION_TABLE = "stategate_version"
 
 metadata = MetaData()
@@ -280,12 +280,17 @@ batch_units = Table(
 attachments = Table(
     "stategate_attachments",
     metadata,
-    Column("holder", Text, primary_key=True),  # a run's id, or empty for an upload
+    Column("holder", Text, primary_key=True),  # a run's id, or `upload:` and a secret
     Column("id", Text, primary_key=True),
     Column("type", Text, nullable=False),
     Column("size", Integer, nullable=False),
     Column("tokens", Integer, nullable=False),
     Column("at", UtcTime, nullable=False),
     Column("data", LargeBinary, nullable=False),
+    Column("name", Text),
+    Column("meant_for", Text),  # of an upload: the one workflow that may claim it, once known
+    Column("lapses_at", UtcTime),  # of an upload
     Index("stategate_attachments_id", "id"),
+    Index("stategate_attachments_meant_for", "meant_for"),
+    Index("stategate_attachments_lapses_at", "lapses_at"),
 )

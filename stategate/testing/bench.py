@@ -26,7 +26,7 @@ from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.memory import MemoryStore
 from stategate.models import Model, ModelError
-from stategate.runtime.uploads import as_json, upload
+from stategate.runtime.uploads import upload
 from stategate.storage import Database, uuid7
 from stategate.testing.scripted import InProcessModel, Script
 
@@ -69,8 +69,8 @@ class Bench:
     ) -> "BenchRun":
         """Start a run, and take it as far as it goes without a person."""
         run = BenchRun(self, agent, model if isinstance(model, Model) else InProcessModel(model))
-        upload(input, self.database)
-        payload = {"input": json.dumps(as_json(input)), "workflow_id": run.id, "options": options}
+        sent = upload(input, run.id, self.database)
+        payload = {"input": json.dumps(sent), "workflow_id": run.id, "options": options}
         return run.order("start", payload)
 
     def _deploy(self, agent: Agent, model: Model) -> Deployment:
@@ -135,8 +135,8 @@ class BenchRun:
         return self._answer("revise", by=by, note=note, arguments=arguments, call=call)
 
     def say(self, text: str, attachments: Sequence[Attachment] = ()) -> "BenchRun":
-        upload(attachments, self._bench.database)
-        files = {"attachments": as_json(attachments)} if attachments else {}
+        sent = upload(attachments, self.id, self._bench.database)
+        files = {"attachments": sent} if attachments else {}
         return self.signal("say", text=text, **files)
 
     def sleep(self, time: timedelta) -> "BenchRun":

@@ -1,7 +1,11 @@
 """Small images and PDFs."""
 
+import io
+import random
 import struct
 import zlib
+
+from PIL import Image
 
 from stategate import Attachment
 
@@ -13,6 +17,15 @@ def png(shade=0, width=2, height=2):
     rows = zlib.compress((b"\0" + bytes([100 + shade]) * width) * height)
     head = chunk(b"IHDR", struct.pack(">IIBBBBB", width, height, 8, 0, 0, 0, 0))
     return b"\x89PNG\r\n\x1a\n" + head + chunk(b"IDAT", rows) + chunk(b"IEND", b"")
+
+
+def saved(image, kind, **options):
+    image.save(file := io.BytesIO(), kind, **options)
+    return file.getvalue()
+
+
+def noise(*sides):
+    return Image.frombytes("RGB", sides, random.Random(0).randbytes(3 * sides[0] * sides[1]))
 
 
 def pdf(pages, *, packed=False):

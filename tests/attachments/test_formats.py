@@ -1,26 +1,28 @@
 """A file's type, limits and tokens follow from its content."""
 
-import struct
+import io
+import sys
 
 import pytest
+from PIL import Image
 
 from stategate import Attachment, InputError
-from tests.attachments.files import pdf, png
+from tests.attachments.files import noise, pdf, png, saved
 
-JPEG = b"\xff\xd8\xff\xe1\x00\x06\xff\xc0\0\0\xff\xff\xc2\x00\x11\x08" + struct.pack(
-    ">HH", 1000, 1500
-)
-WEBP = b"RIFF\n\0\0\0WEBP"
+GREY = Image.new("L", (1500, 1000), 100)
+JPEG = saved(GREY, "JPEG")
 KNOWN = [
     (png(), "image/png", 1200),
     (png(0, 3000, 2000), "image/png", 5000),
     (JPEG, "image/jpeg", 2000),
-    (b"GIF89a" + struct.pack("<HH", 1500, 1000), "image/gif", 2000),
-    (WEBP + b"VP8 " + bytes(10) + struct.pack("<HH", 1500, 1000), "image/webp", 2000),
-    (WEBP + b"VP8L" + bytes(5) + struct.pack("<I", 1499 | 999 << 14), "image/webp", 2000),
-    (WEBP + b"VP8X" + bytes(8) + b"\xdb\x05\0\xe7\x03\0", "image/webp", 2000),
+    (JPEG + b"the video of a motion photo", "image/jpeg", 2000),
+    (saved(GREY, "GIF"), "image/gif", 2000),
+    (saved(GREY, "WEBP", method=0), "image/webp", 2000),
+    (saved(GREY, "WEBP", method=0, lossless=True), "image/webp", 2000),
+    (saved(GREY, "WEBP", method=0, xmp=b"<x/>"), "image/webp", 2000),
+    (pdf(1) + bytes(2000), "application/pdf", 4000),
     (pdf(3), "application/pdf", 12_000),
-    (pdf(0) + b"4 0 obj<</Type/Page>> 5 0 obj<</Type/Page>>\n" * 3, "application/pdf", 8000),
+    (pdf(0) + b"4 0 obj<</Type/Page>> 5 0 obj<</Type/Page>>\n%%EOF\n" * 3, "application/pdf", 8000),
     (pdf(100, packed=True), "application/pdf", 400_000),
 ]
 UNFIT = [
@@ -30,10 +32,15 @@ UNFIT = [
     (b"\0\0\0\x18ftypheic" + bytes(5_000_000), "Export it as JPEG"),
     (png()[:18], "damaged"),
     (JPEG[:9], "damaged"),
-    (png(0, 8001, 1), "Scale it down"),
-    (png().ljust(3_750_001), "3.75 MB"),
+    (png().replace(b"IDAT", b"IDAX"), "damaged"),
+    (b"\xff\xd8\xff\xc0\0\x07\x08\x23\x28\x23\x28\xff\xda\xff\xd9", "9000 by 9000 pixels"),
+    (b"\xff\xd8\xff\xc0\0\x07\x08\x00\x28\x23\x28\xff\xda\xff\xd9", "damaged"),
     (pdf(1).ljust(4_500_001), "4.5 MB"),
-    (pdf(0), "damaged or locked"),
+    (pdf(0), "damaged"),
+    (pdf(2)[:-5], "cut short"),
+    (pdf(2) + b"\n7 0 obj<</Length", "cut short"),
+    (pdf(2) + b"\ntrailer<</Encrypt 9 0 R>>\n%%EOF", "without a password"),
+    (pdf(2) + b"\ntrailer<</Encrypt<</V 2>>>>\n%%EOF", "without a password"),
     (pdf(101, packed=True), "101 pages"),
     (pdf(2_000_000, packed=True), "unpacks to too much"),
 ]
@@ -43,11 +50,63 @@ UNFIT = [
 def test_the_content_decides(data, kind, tokens):
     file = Attachment.from_bytes(data, "photo.svg")
     assert (file.type, file.size, file.tokens) == (kind, len(data), tokens)
-    assert set(file.model_dump()) == {"id", "type", "size", "tokens", "name"}
+    assert set(file.model_dump()) == {"id", "type", "size", "tokens"}
+    assert file.content == data
 
 
 @pytest.mark.parametrize(("data", "why"), UNFIT, ids=range(len(UNFIT)))
 def test_an_unfit_file_is_refused_with_its_fix(tmp_path, data, why):
     (tmp_path / "mug.png").write_bytes(data)
-    with pytest.raises(InputError, match=f"'mug.png' is refused: .*{why}"):
+    with pytest.raises(InputError, match=f"refused: .*{why}.*\nThe file is 'mug.png'"):
         Attachment.from_path(tmp_path / "mug.png")
+
+
+@pytest.mark.parametrize(
+    ("kind", "options"),
+    [
+        ("JPEG", {"comment": saved(noise(2, 2), "JPEG")}),  # as a thumbnail, with its own end
+        ("JPEG", {"progressive": True}),
+        ("PNG", {}),
+        ("GIF", {"save_all": True, "append_images": [noise(9, 8)], "duration": 50}),
+        ("WEBP", {}),
+    ],
+)
+def test_an_image_is_refused_wherever_it_is_cut(kind, options):
+    whole = saved(noise(12, 12), kind, **options)
+    assert Attachment.from_bytes(whole).content == whole
+    for length in range(12, len(whole)):
+        with pytest.raises(InputError, match="cut short"):
+            Attachment.from_bytes(whole[:length])
+
+
+def scaled(data):
+    file = Attachment.from_bytes(data)
+    assert (file.type, file.size) == ("image/jpeg", len(file.content))
+    assert file.size <= 3_750_000
+    return Image.open(io.BytesIO(file.content))
+
+
+def test_a_phone_photo_is_scaled_down_and_upright():
+    exif = Image.Exif()
+    exif[0x0112], exif[0x0110] = 6, "A phone"  # held upright, and its model
+    image = scaled(saved(noise(2800, 2100), "JPEG", quality=95, exif=exif))
+    assert (image.size, dict(image.getexif())) == ((1732, 2309), {})
+
+
+@pytest.mark.parametrize(
+    ("mode", "colour", "shade"), [("RGBA", 0, 255), ("I;16", 25_600, 100), ("1", 0, 0)]
+)
+def test_a_long_image_keeps_its_looks_and_its_id(mode, colour, shade):
+    data = saved(Image.new(mode, (20, 16_000), colour), "PNG")
+    image = scaled(data)
+    assert (image.size, image.getpixel((5, 5))) == ((10, 8000), (shade,) * 3)
+    assert Attachment.from_bytes(data).id == Attachment.from_bytes(data).id
+
+
+def test_without_the_extra_a_large_image_is_refused_with_its_name(monkeypatch):
+    monkeypatch.setitem(sys.modules, "PIL.Image", None)
+    assert Attachment.from_bytes(JPEG.ljust(3_750_000)).size == 3_750_000
+    with pytest.raises(InputError, match=r"over 3.75 MB.*the 'images' extra.*Install it"):
+        Attachment.from_bytes(JPEG.ljust(3_750_001))
+    with pytest.raises(InputError, match="limit of 50 MB"):
+        Attachment.from_bytes(JPEG.ljust(50_000_001))

@@ -12,10 +12,12 @@ import pytest
 import stategate as sg
 from stategate.audit.pruning import prune
 from stategate.audit.verification import verify
+from stategate.batch.inputs import Inputs
 from stategate.graph.faults import rules_of
 from stategate.models import ModelError
 from stategate.models.messages import Returned
 from stategate.proof import check
+from stategate.runtime.uploads import upload
 from stategate.storage import schema
 from stategate.testing import ScriptedModel, call, http_error, in_order
 from tests.attachments.files import document, photo, png
@@ -28,6 +30,7 @@ MUG, SCAN = photo(1), photo(2)
 class Ticket(sg.Fact):
     user: Annotated[str, sg.Owner] = "ada"
     photo: sg.Attachment | None = None
+    passport: Annotated[sg.Attachment | None, sg.Sensitive] = None
     more: tuple[sg.Attachment, ...] = ()
 
 
@@ -61,7 +64,7 @@ tools = sg.Toolbox()
 @tools.body
 def fetch(call: Fetch) -> Scans:
     if call.which == "svg":
-        return Scans(pages=[sg.Attachment.from_bytes(b"<svg/>")])
+        return Scans(pages=[sg.Attachment.from_bytes(b"<svg/>", "mug-drawn.svg")])
     return Scans(pages={"scan": [SCAN], "many": [SCAN] * 6, "named": [MUG.reference]}[call.which])
 
 
@@ -83,6 +86,12 @@ def sent(model):
 
 def stored(bench):
     return bench.rows(schema.attachments)
+
+
+def uploaded(bench):
+    """The mug's reference, as `stategate attach` prints it."""
+    bench.database.migrate()
+    return upload(MUG, None, bench.database)
 
 
 def test_the_manuals_agent(tmp_path, monkeypatch, any_bench):
@@ -129,7 +138,9 @@ def test_an_unfit_result_refuses_the_read(bench, which, why):
 
 def test_a_reference_has_to_be_true(bench):
     run = bench.run(desk, {"photo": MUG}, ok)
-    for false in (MUG.model_dump() | {"tokens": 1}, SCAN.model_dump()):
+    true = uploaded(bench)
+    guessed = (MUG.model_dump(), true | {"upload": "0" * 32}, true | SCAN.model_dump())
+    for false in (true | {"tokens": 1}, *guessed):
         with pytest.raises(sg.InputError, match="not stored, or not as"):
             bench.run(desk, {"photo": false}, ok)
         with pytest.raises(sg.InputError, match="not stored, or not as"):
@@ -295,12 +306,68 @@ def test_files_go_with_their_person_and_their_run_and_uploads_lapse(any_bench):
 
 
 def test_pruning_an_old_run_leaves_a_new_upload_of_the_same_file(bench):
-    bench.run(desk, {"photo": MUG}, ok).sleep(timedelta(hours=1))
+    run = bench.run(desk, {"photo": MUG}, ok).sleep(timedelta(hours=1))
     later = bench.now + timedelta(days=1)
-    uploads = schema.attachments.update().where(schema.attachments.c.holder == "")
+    uploads = schema.attachments.update().where(schema.attachments.c.meant_for == run.id)
     bench.database.write(lambda c: c.execute(uploads.values(at=later)))
     assert prune(bench.database, later, later, {}).runs == 1
-    assert sent(bench.run(desk, {"photo": MUG.model_dump()}, ok).say("Look.").model) == [png(1)]
+    assert [row.meant_for for row in stored(bench)] == [run.id]
+
+
+def test_an_upload_is_for_one_workflow(any_bench):
+    reference = uploaded(any_bench)
+    run, other = (any_bench.run(desk, x, ok) for x in ({"photo": reference}, {}))
+    for taken in (reference, upload(MUG, run.id, any_bench.database)):
+        with pytest.raises(sg.InputError, match="another run's"):
+            other.signal("say", text="Look.", attachments=[taken])
+        assert sent(run.signal("say", text="Look.", attachments=[taken]).model) == [MUG.content]
+
+
+def test_a_lapsed_upload_is_refused(bench):
+    reference, past = uploaded(bench), bench.now - timedelta(days=1)
+    bench.database.write(lambda c: c.execute(schema.attachments.update().values(lapses_at=past)))
+    with pytest.raises(sg.InputError, match="Attach it again"):
+        bench.run(desk, {"photo": reference}, ok)
+
+
+def test_a_reference_outlasts_a_typed_input_and_a_batchs_row(bench):
+    fields = {"photo": uploaded(bench)}
+    assert sent(bench.run(desk, Ticket(**fields), ok).say("Look.").model) == [MUG.content]
+    assert json.loads(Inputs(Ticket, {}).item(json.dumps(fields)).input) == fields
+
+
+def test_two_uploads_of_a_file_make_the_same_input_so_that_a_repeat_is_known(bench):
+    first, second = (bench.run(desk, {"photo": MUG}, ok).events[0] for _ in range(2))
+    assert first.input == second.input
+    assert first.input["photo"] == MUG.model_dump()
+
+
+def test_erasing_and_forgetting_leave_anothers_upload_of_the_same_bytes(
+    any_bench, database_url, monkeypatch
+):
+    monkeypatch.setenv("STATEGATE_DATABASE_URL", database_url)
+    pending = uploaded(any_bench)
+    erased, forgotten = (any_bench.run(desk, {"photo": MUG}, ok) for _ in range(2))
+    invoke("erase", erased.id)
+    forgotten.sleep(timedelta(hours=1))
+    any_bench.memory.forget("ada", journal=True)
+    assert len(stored(any_bench)) == 1
+    assert sent(any_bench.run(desk, {"photo": pending}, ok).say("Look.").model) == [MUG.content]
+
+
+def test_erasing_leaves_no_name_in_any_table(any_bench, database_url, monkeypatch):
+    def tables_with_names():
+        tables = schema.metadata.sorted_tables
+        return [each.name for each in tables if "mug-" in str(any_bench.rows(each))]
+
+    monkeypatch.setenv("STATEGATE_DATABASE_URL", database_url)
+    script = in_order([call("fetch"), call("fetch", which="svg")], "Thanks.")
+    run = any_bench.run(desk, {"photo": MUG, "passport": photo(4)}, script).say("Look.", [photo(3)])
+    told = run.model.requests[-1].text
+    assert [f"mug-{n}.png" in told for n in (1, 2, 3, 4)] == [True, True, True, False]
+    assert tables_with_names() == ["stategate_attachments"]
+    invoke("erase", run.id)
+    assert tables_with_names() == []
 
 
 async def test_commands_attach_and_temporal_never_holds_the_bytes(
@@ -319,7 +386,7 @@ async def test_commands_attach_and_temporal_never_holds_the_bytes(
         await stategate("run", "desk", "-w", world.queue, *given)
         typed = "/attach none.png\n/attach my\\ 2.png\nLook.\n"
         chat = await stategate("chat", "desk", "-w", world.queue, typed=typed)
-        assert "cannot open none.png" in chat.stderr
+        assert "none.png: the file cannot be opened" in chat.stderr
         reference = json.loads((await stategate("attach", "my 3.png")).stdout)
         run = sg.RunHandle(world.client, world.queue)
         await world.raw(run).execute_update("say", {"text": "And.", "attachments": [reference]})
@@ -330,4 +397,5 @@ async def test_commands_attach_and_temporal_never_holds_the_bytes(
     kept = b"".join(each.SerializeToString() for each in history.events)
     kept += "".join(each.model_dump_json() for each in world.events(run)).encode()
     assert reference["id"].encode() in kept
+    assert b"my 3.png" not in kept
     assert [x for x in (b"IHDR", base64.b64encode(png())[:12]) if x in kept] == []

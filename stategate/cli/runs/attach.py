@@ -1,5 +1,6 @@
 """`stategate attach`, and attaching files to an input or a message."""
 
+import json
 import shlex
 from collections.abc import Sequence
 from pathlib import Path
@@ -25,9 +26,14 @@ attach_option = click.option(
 @click.argument("file", type=FILE)
 def command(file: Path) -> None:
     """Store an image or a PDF, and print the JSON that stands for it in an input or a `say`."""
-    attachment = Attachment.from_path(file)
-    upload(attachment)
-    click.echo(attachment.model_dump_json())
+    click.echo(json.dumps(upload(_opened(file), None)))
+
+
+def _opened(path: str | Path) -> Attachment:
+    try:
+        return Attachment.from_path(path)
+    except InputError as error:
+        raise InputError(f"{path}: {error}") from None
 
 
 def with_files(fields: Json, files: Sequence[str]) -> Json:
@@ -39,7 +45,7 @@ def with_files(fields: Json, files: Sequence[str]) -> Json:
             raise click.UsageError(f"--attach takes FIELD=FILE, as photo=mug.jpg, not {each!r}")
         if name in fields and not (name != target and isinstance(fields[name], list)):
             raise click.UsageError(f"{name} is given twice. For a list, write {name}[]=FILE")
-        file = Attachment.from_path(path)
+        file = _opened(path)
         fields[name] = file if name == target else [*fields.get(name, ()), file]
     return fields
 
@@ -52,4 +58,4 @@ def add_typed(held: list[Attachment], typed: str) -> None:
         paths = [typed]
     if not paths:
         raise InputError("name the file, as in: /attach mug.jpg")
-    held[:] = carried_by([*held, *map(Attachment.from_path, paths)])
+    held[:] = carried_by([*held, *map(_opened, paths)])

@@ -19,7 +19,7 @@ from stategate.gate.needs import Look, Perform, Wait
 from stategate.gate.people import hear
 from stategate.gate.wording import denial_plainly
 from stategate.masking import masked
-from stategate.storage.attachments import UPLOADS, require
+from stategate.storage.attachments import require_uploaded
 from stategate.storage.errors import is_transient
 from stategate.storage.threads import in_thread
 from stategate.text import clip
@@ -36,7 +36,8 @@ async def answer(step: Step) -> Done:
             for each in EXTENSIONS:
                 each.on_words(step, signal.text)
             if files := signal.attachments:
-                await in_thread(step.database.read, lambda c: require(c, UPLOADS, files))
+                workflow = step.run.started.workflow_id
+                await in_thread(step.database.read, lambda c: require_uploaded(c, workflow, files))
         if isinstance(signal, s.Revise) and signal.arguments:
             await _catch_up(step)
         events = hear(step.rules, step.run, signal, _sender(step, signal))

@@ -11,7 +11,7 @@ from stategate.attachments.attachment import carried_by
 from stategate.engine.abandoned import abandon
 from stategate.engine.deployment import Deployment
 from stategate.engine.extension import EXTENSIONS
-from stategate.engine.files import source_of
+from stategate.engine.files import require
 from stategate.engine.protocol import Options, Order
 from stategate.engine.status import status_of
 from stategate.engine.step import Done, Step
@@ -26,7 +26,6 @@ from stategate.graph.markers import Mark, Owner, Requester, UserWords, fields_ma
 from stategate.graph.tools import Fact
 from stategate.graph.values import fact_json
 from stategate.jsondata import MAX_INPUT_BYTES, load_object, validate
-from stategate.storage import attachments
 from stategate.storage.schema import runs
 
 
@@ -45,7 +44,7 @@ def first_step(deployment: Deployment, order: Order) -> Step:
             f"the input of {agent.name} is refused: {error}. It takes a JSON object with {fields}"
         ) from None
     if files := carried_by(given):
-        deployment.database.read(lambda c: attachments.require(c, source_of(options), files))
+        deployment.database.read(lambda c: require(c, payload["workflow_id"], options, files))
     marked = marks(given)
     started = Started(
         run_id=order["run"],

@@ -1,0 +1,24 @@
+"""A smaller copy of an image, by Pillow."""
+
+import io
+import math
+
+from stategate.errors import import_extra
+
+_PIXELS = 4_000_000  # about the most that a model looks at. Even noise then fits the size limit.
+
+
+def scaled_down(data: bytes, longest_side: int) -> bytes:
+    """An upright JPEG on white. It goes by area, so that a long screenshot can still be read."""
+    pillow, operations = (import_extra(f"PIL.{x}", "images") for x in ("Image", "ImageOps"))
+    image = pillow.open(io.BytesIO(data))
+    share = min(1, math.sqrt(_PIXELS / math.prod(image.size)), longest_side / max(image.size))
+    size = tuple(max(1, int(side * share)) for side in image.size)
+    image.draft(None, size)
+    if image.mode == "I;16":  # converting would clip it to white
+        image = image.point(lambda shade: shade / 256)
+    image = operations.exif_transpose(image.convert("RGBA").resize(size, pillow.Resampling.LANCZOS))
+    page, saved = pillow.new("RGB", image.size, "white"), io.BytesIO()
+    page.paste(image, mask=image)
+    page.save(saved, "JPEG", quality=85)
+    return saved.getvalue()

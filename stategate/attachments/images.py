@@ -7,6 +7,7 @@ Sides = tuple[int, ...]
 _NONE = (0, 0)
 _FRAMES = set(range(0xC0, 0xD0)) - {0xC4, 0xC8, 0xCC}
 _SCAN = 0xDA
+_MOST_SEGMENTS = 100_000  # before the scan. A camera writes dozens.
 
 
 def sides_of(kind: str, data: bytes) -> Sides:
@@ -32,7 +33,9 @@ def _jpeg(data: bytes) -> Sides:
     """A thumbnail before the scan has an end of its own, and a phone may put a video after it."""
     at = 2
     sides: Sides = _NONE
-    while data[at] == 0xFF:
+    for _ in range(_MOST_SEGMENTS):
+        if data[at] != 0xFF:
+            break
         if data[at + 1] == _SCAN:
             return sides if data.find(b"\xff\xd9", at) > 0 else _NONE
         if data[at + 1] in _FRAMES:

@@ -8,7 +8,6 @@ from stategate.engine.protocol import Next, StepKind
 from stategate.engine.step import Step
 from stategate.engine.steps.delegate import child_order
 from stategate.engine.steps.notify import due_notice, next_notice_at
-from stategate.engine.words import is_streamed
 from stategate.errors import SetupError
 from stategate.gate import needs
 from stategate.gate.run import Outgoing
@@ -75,8 +74,6 @@ def _plan(step: Step, need: needs.Need) -> Next:
 
 def _proposal(step: Step) -> Next:
     after: Next = {"do": "propose", "summary": f"model in {step.run.state}"}
-    if is_streamed(step):
-        after["streamed"] = True
     if deadline := step.run.started.deadline:
         after["until"] = deadline.isoformat()
     try:

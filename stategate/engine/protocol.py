@@ -47,7 +47,6 @@ class Next(TypedDict):
     summary: NotRequired[str]
     local: NotRequired[bool]
     express: NotRequired[bool]
-    streamed: NotRequired[bool]  # the model's words are shown as they come
     queue: NotRequired[str]  # the suffix of a task queue with a rate limit
     seconds: NotRequired[float]  # for one attempt
     until: NotRequired[str]  # when a wait is over, or a model's time is up

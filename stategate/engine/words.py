@@ -2,7 +2,10 @@
 
 from contextvars import ContextVar
 
+from stategate.agent.agent import Agent
 from stategate.engine.step import Step
+from stategate.graph.faults import rules_of
+from stategate.graph.markers import sensitive_fields
 from stategate.graph.states import Chat
 from stategate.masking import Mask
 from stategate.models.providers import OnWords
@@ -31,10 +34,14 @@ class Words:
 WORDS: ContextVar[Words | None] = ContextVar("words", default=None)  # set by a host that shows them
 
 
-def is_streamed(step: Step) -> bool:
-    return isinstance(step.rules.nodes[step.run.state].state, Chat) and not step.agent.express
+def streams(agent: Agent) -> bool:
+    """A turn's words come before its calls, which may make any of those words a secret."""
+    rules = rules_of(agent.graph)
+    talks = any(isinstance(node.state, Chat) for node in rules.nodes.values())
+    return talks and not (agent.express or any(sensitive_fields(x.tool) for x in rules.infos))
 
 
 def listener(step: Step) -> OnWords | None:
-    words = WORDS.get()
-    return words.listen(step.run.secrets) if words and is_streamed(step) else None
+    words, state = WORDS.get(), step.rules.nodes[step.run.state].state
+    is_streamed = isinstance(state, Chat) and streams(step.agent)
+    return words.listen(step.run.secrets) if words and is_streamed else None

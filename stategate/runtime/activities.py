@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import Awaitable, Callable
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from datetime import UTC, timedelta
 from typing import Any, cast, get_args
 
@@ -13,9 +13,8 @@ from stategate.engine import stalls
 from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Order, Progress, StepKind
 from stategate.engine.take import sprint, take
-from stategate.engine.words import WORDS
 from stategate.jsondata import Json
-from stategate.runtime.drafts import Sender
+from stategate.runtime.drafts import posting_words
 from stategate.runtime.scheduling import HEARTBEAT, activity_name
 
 Taker = Callable[[Deployment, Order], Awaitable[Progress]]
@@ -51,21 +50,17 @@ async def _seen_through(work: Awaitable[Progress]) -> Progress:
 
 
 async def _take(taker: Taker, deployment: Deployment, order: Order) -> Progress:
-    sender, beside = Sender(), []
-    if not activity.info().is_local:
-        beside.append(asyncio.create_task(_heartbeat(sender)))
-        if order["do"] == "propose":
-            WORDS.set(sender.words)
-            beside.append(asyncio.create_task(sender.send()))
+    pulse = None if activity.info().is_local else asyncio.create_task(_heartbeat())
     try:
         if place := order.get("payload", {}).get("place"):
             order["sent"] = await _time_of_signal(*place) or order["sent"]
-        return await taker(deployment, order)
+        async with posting_words() if pulse and order["do"] == "propose" else nullcontext():
+            return await taker(deployment, order)
     except Exception as error:
         raise _failure(deployment, order, error) from None
     finally:
-        for task in beside:
-            task.cancel()
+        if pulse:
+            pulse.cancel()
 
 
 async def _time_of_signal(execution: str, number: int) -> str | None:
@@ -80,10 +75,10 @@ async def _time_of_signal(execution: str, number: int) -> str | None:
     return None
 
 
-async def _heartbeat(sender: Sender) -> None:
+async def _heartbeat() -> None:
     while True:
         await asyncio.sleep(HEARTBEAT.total_seconds() / 5)
-        activity.heartbeat(*sender.details)
+        activity.heartbeat()
 
 
 def _failure(deployment: Deployment, order: Order, error: Exception) -> ApplicationError:

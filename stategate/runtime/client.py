@@ -35,6 +35,7 @@ from stategate.runtime.drafts import Draft, Reader, pause_after
 from stategate.runtime.page import command_about
 from stategate.runtime.scheduling import PATIENCE
 from stategate.runtime.uploads import as_json, upload_aside
+from stategate.runtime.workflow import REPLY_AFTER
 from stategate.storage import Database
 
 
@@ -107,13 +108,19 @@ class RunHandle:
         self, on_stall: Callable[[Stalled], object] | None = None
     ) -> AsyncIterator[Draft]:
         """The reply as it is written, until the run waits or has ended. The last draft is final."""
-        reader, told = Reader(self._client), None
+        reader, told, turns = Reader(self._client), None, None
         while True:
             with self._errors():
                 found = await self._handle.describe()
             require_not_cut_short(found)
             await reader.hear(found)
-            if draft := reader.draft(status := await self.status()):
+            status, reply = await self.status(), None
+            if turns is not None and status.turns > turns:
+                # In a deploy, a worker that lacks the query may get it.
+                with self._errors(), suppress(WorkflowQueryFailedError):
+                    reply = await self._handle.query(REPLY_AFTER, turns, rpc_timeout=PATIENCE)
+            turns = status.turns
+            if draft := reader.draft(status, reply):
                 yield draft
                 if draft.is_final:
                     return

@@ -1,23 +1,27 @@
-"""A reply's words from worker to client, in the details of the model activity's heartbeat.
+"""A reply's words from worker to client, in the heartbeat details of the run's board.
 
-Temporal keeps those beside the history, for any client to read, and drops them with the activity.
+Temporal keeps an activity's details beside the history, for any client to read, and writes them
+into it only if the activity times out. The board is an activity that never ends, and so never does.
 """
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from dataclasses import dataclass
+from datetime import timedelta
 
 from temporalio import activity
 from temporalio.api.enums.v1 import PendingActivityState
-from temporalio.client import AsyncActivityCancelledError, Client, WorkflowExecutionDescription
-from temporalio.converter import ActivitySerializationContext
+from temporalio.client import Client, WorkflowExecutionDescription
+from temporalio.converter import WorkflowSerializationContext
 from temporalio.service import RPCError
 
 from stategate.engine.reports import Status
-from stategate.engine.words import Words
+from stategate.engine.words import WORDS, Words
 from stategate.jsondata import Json
-from stategate.runtime.scheduling import activity_name
+from stategate.runtime.scheduling import BOARD, activity_name
 
+_POSTING = timedelta(seconds=2)  # a turn's result waits no longer for its words to be wiped
 _PAUSE = 0.25  # seconds
 _CHARACTERS_A_SECOND = 8000
 
@@ -37,34 +41,48 @@ def pause_after(text: str) -> float:
     return max(_PAUSE, len(text) / _CHARACTERS_A_SECOND)
 
 
-class Sender:
-    def __init__(self) -> None:
-        self.words = Words()
-        self.details: tuple[Json, ...] = ()  # for any other heartbeat, which would wipe them
+@activity.defn(name=BOARD)
+async def board() -> None:
+    """It stays open without a worker, so no worker's death can end it."""
+    activity.raise_complete_async()
 
-    async def send(self) -> None:
-        """Straight to the server: the SDK would hold each heartbeat back for twelve seconds."""
-        sent, number = "", 0
+
+@asynccontextmanager
+async def posting_words() -> AsyncIterator[None]:
+    """Keeps the words of this activity's model on the board, and wipes it afterwards."""
+    WORDS.set(words := Words())
+    info, is_written = activity.info(), False
+
+    async def keep_posting() -> None:
+        nonlocal is_written
+        sent = ""
         while True:
             await asyncio.sleep(pause_after(sent))
-            if (text := self.words.read()) == sent:
-                continue
-            info, number = activity.info(), number + 1
-            self.details = ({"attempt": info.attempt, "number": number, "text": text},)
-            context = ActivitySerializationContext(
-                namespace=info.namespace,
-                workflow_id=info.workflow_id,
-                workflow_type=info.workflow_type,
-                activity_id=info.activity_id,
-                activity_type=info.activity_type,
-                activity_task_queue=info.task_queue,
-                is_local=False,
-            )
-            handle = activity.client().get_async_activity_handle(task_token=info.task_token)
-            # The step's own heartbeat hears of a cancellation, and lost words are sent again.
-            with suppress(RPCError, AsyncActivityCancelledError):
-                await handle.with_context(context).heartbeat(*self.details)
-                sent = text
+            if (text := words.read()) != sent:
+                is_written = True
+                with suppress(RPCError):  # lost words are sent again
+                    await _post({"step": info.activity_id, "attempt": info.attempt, "text": text})
+                    sent = text
+
+    task = asyncio.create_task(keep_posting())
+    try:
+        yield
+    finally:
+        task.cancel()
+        if is_written:
+            with suppress(RPCError):
+                await _post()
+
+
+async def _post(*details: Json) -> None:
+    info = activity.info()
+    context = WorkflowSerializationContext(
+        namespace=info.namespace, workflow_id=str(info.workflow_id)
+    )
+    handle = activity.client().get_async_activity_handle(
+        workflow_id=context.workflow_id, run_id=info.workflow_run_id, activity_id=BOARD
+    )
+    await handle.with_context(context).heartbeat(*details, rpc_timeout=_POSTING)
 
 
 class Reader:
@@ -72,37 +90,38 @@ class Reader:
         self.text = ""
         self._client = client
         self._attempt: tuple[str, str, int] | None = None
-        self._number, self._heard = 0, ""
+        self._heard = ""
 
     async def hear(self, found: WorkflowExecutionDescription) -> None:
-        for each in found.raw_description.pending_activities:
-            is_running = each.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
-            if is_running and each.activity_type.name == activity_name("propose"):
-                break
-        else:
-            self._attempt, self._heard = None, ""
+        running = {
+            each.activity_type.name: each
+            for each in found.raw_description.pending_activities
+            if each.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
+        }
+        step = running.get(activity_name("propose"))
+        attempt = (found.run_id, step.activity_id, step.attempt) if step else None
+        if attempt != self._attempt:
+            self._attempt, self._heard = attempt, ""
+        if not (step and BOARD in running):
             return
-        if (attempt := (found.run_id, each.activity_id, each.attempt)) != self._attempt:
-            self._attempt, self._number, self._heard = attempt, 0, ""
-        context = ActivitySerializationContext(
-            namespace=self._client.namespace,
-            workflow_id=found.id,
-            workflow_type=found.workflow_type,
-            activity_id=each.activity_id,
-            activity_type=each.activity_type.name,
-            activity_task_queue=each.activity_options.task_queue.name or found.task_queue,
-            is_local=False,
+        context = WorkflowSerializationContext(
+            namespace=self._client.namespace, workflow_id=found.id
         )
         converter = self._client.data_converter.with_context(context)
-        for sent in await converter.decode(each.heartbeat_details.payloads):
-            # A retry inherits the details, and the SDK's heartbeat may bring older ones.
-            if sent["attempt"] == each.attempt and sent["number"] > self._number:
-                self._number, self._heard = sent["number"], sent["text"]
+        for sent in await converter.decode(running[BOARD].heartbeat_details.payloads):
+            # A worker that was given up on may have left its words, or still be writing.
+            if (sent["step"], sent["attempt"]) == (step.activity_id, step.attempt):
+                self._heard = sent["text"]
 
-    def draft(self, status: Status) -> Draft | None:
-        """None if nothing is new. The status must be later than what was heard."""
-        is_final = status.is_waiting or status.is_over
-        if is_final:
+    def draft(self, status: Status, reply: str | None) -> Draft | None:
+        """None if nothing is new. The status must be later than what was heard.
+
+        `reply` is one that was made since the last status, and that the run may have moved on from.
+        """
+        is_final = reply is not None or status.is_waiting or status.is_over
+        if reply is not None:
+            text = reply
+        elif is_final:
             text = (status.reply or "") if status.listening and status.is_waiting else ""
         else:
             text = self.text if status.listening else self._heard

@@ -15,9 +15,11 @@ from stategate.agent.agent import Agent
 from stategate.deploying import deploy_from_env
 from stategate.engine.deployment import Deployment
 from stategate.engine.plan import model_queue, tool_queue
+from stategate.engine.words import streams
 from stategate.otel.hosting import hosting
 from stategate.runtime import colleagues, visibility
 from stategate.runtime.activities import activities_of
+from stategate.runtime.drafts import board
 from stategate.runtime.heartbeats import ThreadSafeHeartbeats
 from stategate.runtime.sweeper import sweeping
 from stategate.runtime.workflow_types import Rescue, workflow_type
@@ -30,10 +32,13 @@ class StategatePlugin(SimplePlugin):
         self._deployment = agents if isinstance(agents, Deployment) else deploy_from_env(agents)
         self._is_indexed = False
         self._steps = activities_of(self._deployment, lambda: self._is_indexed)
-        types = [workflow_type(a.name, express=a.express) for a in self._deployment.agents.values()]
+        types = [
+            workflow_type(a.name, express=a.express, streams=streams(a))
+            for a in self._deployment.agents.values()
+        ]
         super().__init__(
             "stategate",
-            activities=[*self._steps, colleagues.answering(self._deployment)],
+            activities=[*self._steps, board, colleagues.answering(self._deployment)],
             workflows=[*types, Rescue, colleagues.SameDatabase],
             workflow_runner=_let_through,
             interceptors=[ThreadSafeHeartbeats()],

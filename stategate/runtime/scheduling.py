@@ -10,6 +10,7 @@ from stategate.engine.protocol import Next, Order, Progress, Stall
 
 HEARTBEAT = timedelta(seconds=15)  # how soon a killed worker's activity is taken over
 PATIENCE = timedelta(seconds=45)  # of a client, which may have to wait for such a takeover
+BOARD = "stategate.words"  # the type and the id of the activity that holds streamed words
 
 # The workflow hears of a first failure, to show its cause. Later ones add nothing to the history.
 _ONCE = RetryPolicy(maximum_attempts=1)
@@ -48,8 +49,18 @@ def schedule(order: Order, how: Next) -> workflow.ActivityHandle[Progress]:
         start_to_close_timeout=timedelta(seconds=seconds),
         schedule_to_start_timeout=left if is_queued else None,
         heartbeat_timeout=HEARTBEAT,
-        # A last attempt that times out leaves its heartbeat, and so its words, in the history.
-        retry_policy=_FOR_EVER if is_stalled or how.get("streamed") else _ONCE,
+        retry_policy=_FOR_EVER if is_stalled else _ONCE,
+    )
+
+
+def open_board() -> None:
+    """Nothing awaits, cancels or completes it. It is dropped with the workflow, unrecorded."""
+    workflow.start_activity(
+        BOARD,
+        activity_id=BOARD,
+        summary="the model's words as they come; open as long as the run",
+        start_to_close_timeout=timedelta(days=3650),
+        retry_policy=_FOR_EVER,
     )
 
 

@@ -11,6 +11,7 @@ command.
 
 import asyncio
 import json
+from collections import deque
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from datetime import datetime, timedelta
@@ -25,12 +26,13 @@ from stategate.engine.protocol import Child, Next, Order, Progress, Stall, StepK
 from stategate.errors import InputError
 from stategate.jsondata import MAX_INPUT_BYTES, Json
 from stategate.runtime import visibility
-from stategate.runtime.mailbox import Letter, Mailbox, json_text
+from stategate.runtime.mailbox import MAX_QUEUED, Letter, Mailbox, json_text
 from stategate.runtime.page import page
-from stategate.runtime.scheduling import schedule, stall_in
+from stategate.runtime.scheduling import open_board, schedule, stall_in
 
 CONTINUED = "stategate.continued.1"
 OPTIONS_MEMO = "stategate"
+REPLY_AFTER = "stategate.reply_after"
 _OWED = ("deliver", "compensate")  # once a run has committed, however it ends
 _MOST_CAUSES = 10  # of one stall that the history records
 
@@ -39,6 +41,7 @@ class AgentWorkflow:
     """The base of each agent's workflow type."""
 
     express = False
+    streams = False
     is_stand_in = False  # on a worker that lacks the agent
 
     def __init__(self) -> None:
@@ -54,6 +57,7 @@ class AgentWorkflow:
         self._stall: tuple[Stall, float] | None = None  # of the next step, and the pause before it
         self._signals = 0
         self._age: int | None = None  # at the last step; None in histories from before steps said
+        self._replies: deque[tuple[int, str]] = deque(maxlen=MAX_QUEUED + 1)  # with their turns
 
     @workflow.query(description="The state, the budgets and what waits for a person")
     def status(self) -> Json:
@@ -61,6 +65,11 @@ class AgentWorkflow:
         shown = {"ignored_signals": ignored, "ignored_count": self._mailbox.ignored_count}
         stalled = self._stall and {name: self._stall[0][name] for name in ("cause", "since")}
         return self._status | shown | {"doing": self._next["do"], "stalled": stalled}
+
+    @workflow.query(name=REPLY_AFTER, description="For `RunHandle.words`")
+    def reply_after(self, turn: int) -> str | None:
+        """With a `say` in the queue, the run moves on before any status can show it waiting."""
+        return next((text for made_in, text in self._replies if made_in > turn), None)
 
     @workflow.signal(dynamic=True)
     def signal(self, name: str, payloads: Sequence[RawValue]) -> None:
@@ -126,6 +135,7 @@ class AgentWorkflow:
         info = workflow.info()
         if info.cron_schedule:  # its runs share a first execution, and so would share receipts
             raise _failed("an agent cannot run on a cron schedule: use a Temporal Schedule")
+        self._open_board()
         try:
             text = json_text(payloads) if payloads else "{}"
             if info.continued_run_id and text.startswith(f'{{"{CONTINUED}"'):
@@ -145,6 +155,13 @@ class AgentWorkflow:
         await self._order("start", self._next, payload)
         if not self._head:  # it was cancelled while it could not start
             self._result = self._ending
+
+    def _open_board(self) -> None:
+        """In the first task, before any query can, and so by the history alone on a replay."""
+        # A run's timeout would be the board's too, which could then come first and be recorded.
+        may_stream = (self.streams or self.is_stand_in) and not workflow.info().run_timeout
+        if (may_stream or workflow.unsafe.is_replaying()) and workflow.patched("stategate.board"):
+            open_board()
 
     async def _take_turn(self) -> None:
         kind = self._next["do"]
@@ -282,6 +299,8 @@ class AgentWorkflow:
     def _advance(self, made: Progress) -> None:
         self._head, self._next, self._result = made["head"], made["next"], made.get("result")
         self._status |= made["status"]
+        if made["status"].get("listening"):
+            self._replies.append((self._status["turns"], self._status["reply"] or ""))
         self._age = made.get("age")
         self._stall = (made["stalled"], made["pause"]) if "stalled" in made else None
         if cast(Json, made).get("indexed"):

@@ -8,11 +8,26 @@ from datetime import timedelta
 from typing import Annotated
 
 import pytest
+from temporalio.worker import Replayer
 
-from stategate import Agent, Chat, Draft, Fact, Graph, Model, Sensitive, State, Toolbox, UserWords
+from stategate import (
+    Agent,
+    Answer,
+    Chat,
+    Draft,
+    Fact,
+    Graph,
+    Model,
+    RunFailed,
+    Sensitive,
+    State,
+    Toolbox,
+    UserWords,
+)
 from stategate.masking import Mask
 from stategate.models import ModelError
 from stategate.models.providers import wire
+from stategate.runtime.workflow_types import workflow_type
 from stategate.testing.scripted import call, in_order
 from tests.cli.commands import ROOT
 from tests.wallet import Finish
@@ -49,7 +64,8 @@ class Paced(Model):
 
     async def ask(self, prompt, on_words):
         while isinstance(move := await self._moves.get(), str):
-            on_words(move)
+            if on_words:
+                on_words(move)
         if isinstance(move, Exception):
             raise move
         return move
@@ -104,6 +120,8 @@ async def test_words_of_a_turn_that_is_no_reply_are_taken_back(world, monkeypatc
             model.give(ending)
         gone = await anext(words)
         assert (gone.text, gone.taken_back) == ("", True)
+        if ending is None:
+            assert "interrupted" in (await run.status()).stalled.cause
         for _ in range(2):  # a silent attempt may take one
             model.give(wire.Draft("Surely."))
         is_over = bool(getattr(ending, "calls", ()))
@@ -124,6 +142,68 @@ async def test_a_cancelled_turn_leaves_no_words(world):
         assert (drafts[0].taken_back, drafts[-1].text, drafts[-1].is_final) == (True, "", True)
         assert b"Perhaps" not in (await history_of(world, run))[1]
         model.give(wire.Draft("Too late."))  # or the worker would wait for it
+
+
+async def test_a_cancelled_turn_whose_worker_is_silent_leaves_no_words(world, monkeypatch):
+    monkeypatch.setattr("stategate.runtime.scheduling.HEARTBEAT", timedelta(seconds=2))
+    model = Paced()
+    async with world.worker([talker], in_order(), model=model):
+        run = await world.start(talker, INPUT)
+        model.give("Perhaps")
+        await anext(run.words())
+        await run.cancel()
+        with pytest.raises(RunFailed, match="cancelled"):
+            await run.result()
+        assert b"Perhaps" not in (await history_of(world, run))[1]
+        model.give(wire.Draft("Too late."))
+
+
+async def test_a_reply_stands_when_a_queued_say_begins_the_next(world):
+    model = Paced()
+    async with world.worker([talker], in_order(), model=model):
+        run = await world.start(talker, INPUT)
+        words, slow = run.words(), run.words()
+        model.give("Good")
+        assert (await anext(words)).text == (await anext(slow)).text == "Good"
+        await world.raw(run).signal("say", {"text": "And?"})
+        model.give(wire.Draft("Good day."))
+        final = Draft("Good day.", " day.", False, True)
+        assert [each async for each in words] == [final]
+        model.give("Nothing")
+        assert (await anext(run.words())).text == "Nothing"
+        model.give(wire.Draft("Nothing else."))
+        await run.until_waiting()
+        assert [each async for each in slow] == [final]
+        [board] = (await world.raw(run).describe()).raw_description.pending_activities
+        assert not board.heartbeat_details.payloads
+        history = await world.raw(run).fetch_history()
+    await Replayer(workflows=[workflow_type("talker")]).replay_workflow(history)
+
+
+class SetPin(Answer):
+    pin: Annotated[str, Sensitive]
+
+
+class Guarded(Graph):
+    input = Opening
+
+    TALKING = Chat(initial=True)
+    DONE = State(final=True)
+
+    leave = TALKING.to(DONE, call=SetPin)
+
+
+async def test_no_words_come_ahead_of_a_call_that_may_make_them_a_secret(world):
+    agent = Agent(name="guarded", graph=Guarded, tools=Toolbox(), instructions="Talk.")
+    model = Paced()
+    async with world.worker([agent], in_order(), model=model):
+        run = await world.start(agent, INPUT)
+        model.give("I will set 4821 now.")
+        turn = wire.Draft("I will set 4821 now.", calls=(call("set_pin", pin="4821"),))
+        asyncio.get_running_loop().call_later(1, model.give, turn)
+        assert [each.text async for each in run.words()] == [""]
+        assert (await run.result()).outcome == "completed"
+        assert b"set 4821" not in (await history_of(world, run))[1]
 
 
 async def test_the_endpoint_is_asked_for_a_stream(world):
@@ -166,7 +246,11 @@ async def test_a_terminal_gets_the_words_as_they_come_and_once(world, temporal):
                 (ModelError("it broke off"), b"\n  (taken back)"),
                 ("Surely\n  request", b"Surely\r\n|   request"),
                 (wire.Draft("Surely\n  request 1"), b"|   request 1\r\n"),
+                ("Next", b"Next"),
+                (wire.Draft("Next one"), b"Next one\r\n"),
             ]:
+                if b"request 1" in shown:
+                    await world.raw(run).signal("say", {"text": "And?"})
                 model.give(move)
                 await eventually(lambda shown=shown: shown in screen)
             os.write(ours, b"\n\x04")  # an empty line, and Ctrl-D

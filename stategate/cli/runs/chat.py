@@ -115,7 +115,7 @@ async def _converse(client: Client, run: RunHandle, agent: str, user: str) -> bo
 
 def _show_news(speech: Speech, status: Status, shown: Status | None) -> None:
     is_new_turn = shown is None or shown.turns != status.turns
-    is_said = status.listening or shown is None or shown.reply != status.reply
+    is_said = status.listening or status.reply not in (speech.last, shown and shown.reply)
     speech.settle(status.reply if status.reply and is_new_turn and is_said else "")
     if shown and status.commits > shown.commits:
         new = [each for each in status.effects if each not in shown.effects]

@@ -1,7 +1,7 @@
 """What an approver may see. A model cannot hide one value by making it another field's secret."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Set
 from decimal import Decimal
 
 from pydantic import ValidationError
@@ -31,12 +31,22 @@ def veil(rules: Rules | None, run: Run) -> Mask:
     rows = [[change.key, change.before] for change in run.staged_changes]
     shown |= {str(value) for _, value in paths_in(rows) if not _ACCOUNT.match(str(value))}
     # A bound number may be a copy of a sensitive one.
-    spared = {
-        str(x) for _, x, hides, is_bound in given if _is_number(x) and not (hides or is_bound)
-    }
+    chosen = [x for _, x, hides, is_bound in given if _is_number(x) and not (hides or is_bound)]
+    spared, amounts = set(map(str, chosen)), [text for x in chosen for text in (str(x), f"{x:,}")]
     spared |= {x for x in run.chosen_secrets if any(_gives_away(each, x) for each in shown)}
     places = {(name, str(value)) for name, value, is_secret, _ in given if is_secret}
-    return Mask((each for each in run.secrets if each not in spared), places=places)
+    # Nor may another spelling of a secret hide any of that.
+    in_view = [*shown, *(f"{x:,}" for _, x, hides, _ in given if _is_number(x) and not hides)]
+    made_up = run.chosen_secrets - spared
+    verbatim = set(made_up if _hides_more(made_up, in_view) else ())
+    secrets = set(run.secrets) - spared
+    if _hides_more(secrets, amounts):
+        verbatim |= {each for each in secrets if _hides_more({each}, amounts)}
+    return Mask(secrets, places=places, verbatim=verbatim)
+
+
+def _hides_more(secrets: Set[str], texts: list[str]) -> bool:
+    return bool(texts and Mask(secrets)(texts) != Mask(secrets, verbatim=secrets)(texts))
 
 
 def _arguments(rules: Rules | None, call: Allowed) -> Iterator[tuple[str, object, bool, bool]]:

@@ -181,7 +181,9 @@ def test_a_model_cannot_hide_a_value_by_making_it_a_secret(payee, memo):
     assert pending.changes[0].key == {"id": payee}
 
 
-@pytest.mark.parametrize("memo", ["2500.00", "2,500.00", "Ben", "Charge Ben 2,500.00"])
+@pytest.mark.parametrize(
+    "memo", ["2500.00", "2,500.00", "25", "250000", "Ben", "Charge Ben 2,500.00"]
+)
 def test_nor_a_bound_amount_a_fact_or_the_whole_sentence(memo):
     pending = play(call("charge", memo=memo)).status.pending
     assert pending.sentence == "Charge Ben 2,500.00"
@@ -204,6 +206,27 @@ def test_a_secret_number_does_not_hide_an_amount(pin):
     pending = play(call("refund", amount="12500.00"), pin=pin).status.pending
     assert pending.effects[0]["arguments"]["amount"] == "12500.00"
     assert pending.sentence == "Refund 12,500.00 to Ben"
+
+
+@pytest.mark.parametrize("pin", ["125", "1250000", "12 500 00"])
+def test_nor_does_another_spelling_of_one(pin):
+    pending = play(call("refund", amount="12500.00"), pin=pin).status.pending
+    assert pending.effects[0]["arguments"]["amount"] == "12500.00"
+    assert pending.sentence == "Refund 12,500.00 to Ben"
+
+
+@pytest.mark.parametrize(
+    ("payee", "memo"), [("Mallory Smith", "MALLORY-SMITH"), ("DE44 5001 0517", "de4450010517")]
+)
+def test_nor_does_a_secret_that_the_model_respelt_hide_a_payee(payee, memo):
+    pending = play(call("pay", payee=payee, memo=memo, amount="5")).status.pending
+    assert pending.summary == f'pay(payee="{payee}", memo="•••", amount="5.00")'
+    assert pending.changes[0].key == {"id": payee}
+
+
+def test_a_known_secret_stays_masked_where_the_model_respaces_it():
+    run = play(call("refund", amount="5", reason="card 4111 2222 3333"), pin="411122223333")
+    assert "4111" not in run.status.model_dump_json()
 
 
 def test_no_secret_is_forgotten():

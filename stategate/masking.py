@@ -179,6 +179,17 @@ def masked(value: Any, secrets: Sequence[str]) -> Any:
 _mask_of = lru_cache(maxsize=64)(Mask)
 
 
+def found_in(text: str, secrets: Iterable[str]) -> tuple[str, ...]:
+    """Those of which the text holds any spelling, even as part of a longer word or number."""
+    squeezed = text.translate(_SQUEEZE)
+    return tuple(
+        each
+        for each in secrets
+        if any(form in text for form in (*_forms(each), *_amounts(each)))
+        or ((form := _squeezed(each)) and form in squeezed)
+    )
+
+
 def _forms(secret: str) -> set[str]:
     quoted = (json.dumps(secret), json.dumps(secret, ensure_ascii=False), repr(secret))
     return {secret, *(each[1:-1] for each in quoted)}

@@ -19,6 +19,7 @@ from stategate import (
     Graph,
     Model,
     RunFailed,
+    RunHandle,
     Sensitive,
     State,
     Toolbox,
@@ -206,6 +207,16 @@ async def test_no_words_come_ahead_of_a_call_that_may_make_them_a_secret(world):
         assert b"set 4821" not in (await history_of(world, run))[1]
 
 
+async def test_a_run_with_a_timeout_has_no_board_to_time_out(world):
+    async with world.worker([talker], in_order("Good day.")):
+        handle = await world.client.start_workflow(
+            "talker", INPUT, id=world.queue, task_queue=world.queue, execution_timeout=timedelta(1)
+        )
+        drafts = [each async for each in RunHandle(world.client, handle.id).words()]
+        assert drafts == [Draft("Good day.", "Good day.", False, True)]
+        assert not (await handle.describe()).raw_description.pending_activities
+
+
 async def test_the_endpoint_is_asked_for_a_stream(world):
     async with world.worker([talker], in_order("Good day.")):
         run = await world.start(talker, INPUT)
@@ -213,7 +224,7 @@ async def test_the_endpoint_is_asked_for_a_stream(world):
         assert world.model.requests[0].body["stream"]
 
 
-@pytest.mark.parametrize("text", [f"Use {CARD}.", f"{CARD}-xy or {CARD}-x", f'"{CARD}"\n41 is not'])
+@pytest.mark.parametrize("text", [f"Use {CARD}!", f"{CARD}-xy or {CARD}-x", f'"{CARD}"\n41 is not'])
 def test_no_part_of_a_secret_shows_while_it_arrives(text):
     mask = Mask([CARD, "4444-xy-and-more"])
     drafts = [mask.so_far(text[:end]) for end in range(len(text) + 1)]

@@ -17,7 +17,7 @@ from stategate.cli.runs.lines import (
     request_lines,
     result_lines,
 )
-from stategate.cli.runs.remote import JsonObject, describe, execute, key_option, look_up, tell_stall
+from stategate.cli.runs.remote import JsonObject, describe, execute, key_option, look_up
 from stategate.cli.runs.run import new_id
 from stategate.cli.runs.speech import Speech
 from stategate.engine.reports import Status
@@ -94,8 +94,7 @@ async def _converse(client: Client, run: RunHandle, agent: str, user: str) -> bo
     held: list[Attachment] = []
     speech = Speech(agent)
     while True:
-        await speech.follow(run)
-        status = await run.until_waiting(tell_stall)
+        status = await speech.follow(run)
         _show_news(speech, status, shown)
         shown = status
         if status.is_over:

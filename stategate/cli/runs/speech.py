@@ -14,15 +14,15 @@ class Speech:
         self._agent, self._printed = agent, ""
         self.last = ""  # the latest reply that was printed whole
 
-    async def follow(self, run: RunHandle) -> None:
+    async def follow(self, run: RunHandle) -> Status:
         """Until the run waits or ends. A pipe or a file gets no words that may be taken back."""
-        if not sys.stdout.isatty():
-            return
         try:
-            while (reply := await self._follow_one(run)) and not _stays_at(
-                reply, await run.status()
-            ):
+            while sys.stdout.isatty() and (reply := await self._follow_one(run)):
+                status = await run.status()
+                if status.is_waiting and status.listening and status.reply == reply:
+                    return status
                 self.settle(reply)  # a queued `say` has begun the next
+            return await run.until_waiting(tell_stall)
         except BaseException:
             self._print("")
             raise
@@ -50,7 +50,3 @@ class Speech:
             say(f"{self._agent}> ", nl=False, bold=True)
         say(text.removeprefix(self._printed), nl=False)
         self._printed = text
-
-
-def _stays_at(reply: str, status: Status) -> bool:
-    return status.is_waiting and status.listening and status.reply == reply

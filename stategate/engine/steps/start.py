@@ -26,7 +26,7 @@ from stategate.graph.markers import Mark, Owner, Requester, UserWords, fields_ma
 from stategate.graph.tools import Fact
 from stategate.graph.values import fact_json
 from stategate.jsondata import MAX_INPUT_BYTES, load_object, validate
-from stategate.masking import Mask
+from stategate.masking import found_in
 from stategate.storage import attachments
 from stategate.storage.schema import runs
 
@@ -81,11 +81,7 @@ def _from_caller(deployment: Deployment, run_id: str, head: str) -> tuple[str, t
     """A subagent's input, and the caller's secrets that are in it."""
     run = deployment.database.read(lambda c: replayed(journal.chain(c, run_id, head))).run
     text = json.dumps(run.running.arguments if run.running else {}, ensure_ascii=False)
-    return text, tuple(
-        each
-        for each in run.secrets
-        if json.dumps(each, ensure_ascii=False)[1:-1] in text or Mask([each])(text) != text
-    )
+    return text, found_in(text, run.secrets)
 
 
 def _marked(given: Fact, mark: Mark) -> tuple[str, ...]:

@@ -22,6 +22,7 @@ from stategate import (
     Origin,
     Price,
     Read,
+    Sensitive,
     State,
     Toolbox,
     connect,
@@ -126,6 +127,26 @@ def child_of(bench, run):
         return child, [entry.event for entry in journal.chain(connection, child.id, child.head)]
 
     return bench.database.read(read)
+
+
+def test_a_subagent_masks_the_callers_secret_that_reaches_it_in_another_spelling():
+    class Cards(Fact):
+        numbers: list[Annotated[str, Sensitive]]
+
+    class Holder(Graph):
+        input = Cards
+        THINKING = State(initial=True)
+        DONE = State(final=True)
+        research = THINKING.allows(Research)
+        choose = THINKING.to(DONE, call=Choose)
+
+    def move(turn):
+        is_first = "choose" in turn.tools and not turn.results
+        return call("research", topic="card 4111 2222 3333") if is_first else script()(turn)
+
+    bench, cards = Bench(), {"numbers": ["411122223333", "555566667777"]}
+    run = bench.run(replace(buyer(), graph=Holder), cards, move)
+    assert child_of(bench, run)[1][0].secrets == ("411122223333",)
 
 
 def test_only_the_typed_answer_leaves_the_subagent_and_it_is_untrusted():

@@ -25,6 +25,7 @@ from stategate import (
     Toolbox,
     UserWords,
 )
+from stategate.engine.take import take
 from stategate.masking import Mask
 from stategate.models import ModelError
 from stategate.models.providers import wire
@@ -147,6 +148,16 @@ async def test_a_cancelled_turn_leaves_no_words(world):
 
 async def test_a_cancelled_turn_whose_worker_is_silent_leaves_no_words(world, monkeypatch):
     monkeypatch.setattr("stategate.runtime.scheduling.HEARTBEAT", timedelta(seconds=2))
+
+    async def ending_late(deployment, order):
+        """The run is still open when Temporal gives up on the turn."""
+        while order["do"] == "end" and "activity_task_timed_out" not in str(
+            (await history_of(world, run))[0]
+        ):
+            await asyncio.sleep(0.1)
+        return await take(deployment, order)
+
+    monkeypatch.setattr("stategate.runtime.activities.take", ending_late)
     model = Paced()
     async with world.worker([talker], in_order(), model=model):
         run = await world.start(talker, INPUT)
@@ -155,8 +166,8 @@ async def test_a_cancelled_turn_whose_worker_is_silent_leaves_no_words(world, mo
         await run.cancel()
         with pytest.raises(RunFailed, match="cancelled"):
             await run.result()
-        assert b"Perhaps" not in (await history_of(world, run))[1]
         model.give(wire.Draft("Too late."))
+        assert b"Perhaps" not in (await history_of(world, run))[1]
 
 
 async def test_a_reply_stands_when_a_queued_say_begins_the_next(world):

@@ -39,8 +39,8 @@ from stategate.runtime.mailbox import ENDED
 from stategate.runtime.news import News
 from stategate.runtime.page import command_about
 from stategate.runtime.scheduling import PATIENCE
-from stategate.runtime.uploads import as_json, upload_aside
-from stategate.runtime.workflow import OPTIONS_MEMO
+from stategate.runtime.uploads import upload_aside
+from stategate.runtime.workflow import OPTIONS_MEMO, REPLY_AFTER
 from stategate.storage import Database
 from stategate.storage.threads import in_thread
 
@@ -84,11 +84,11 @@ class RunHandle:
         if proposer not in ("model", "caller"):
             raise InputError(f'proposer is "model" or "caller", not {proposer!r}')
         run = cls(client, id, key=key, database=database)
-        await upload_aside(input, database)
+        sent = await upload_aside(input, id, database)
         with run._errors():
             await client.start_workflow(
                 agent if isinstance(agent, str) else agent.name,
-                as_json(input),
+                sent,
                 id=id,
                 task_queue=queue or task_queue(),
                 memo={OPTIONS_MEMO: {"proposer": proposer}} if proposer == "caller" else None,
@@ -201,13 +201,19 @@ class RunHandle:
         self, on_stall: Callable[[Stalled], object] | None = None
     ) -> AsyncIterator[Draft]:
         """The reply as it is written, until the run waits or has ended. The last draft is final."""
-        reader, told = Reader(self._client), None
+        reader, told, turns = Reader(self._client), None, None
         while True:
             with self._errors():
                 found = await self._handle.describe()
             require_not_cut_short(found)
             await reader.hear(found)
-            if draft := reader.draft(status := await self.status()):
+            status, reply = await self.status(), None
+            if turns is not None and status.turns > turns:
+                # In a deploy, a worker that lacks the query may get it.
+                with self._errors(), suppress(WorkflowQueryFailedError):
+                    reply = await self._handle.query(REPLY_AFTER, turns, rpc_timeout=PATIENCE)
+            turns = status.turns
+            if draft := reader.draft(status, reply):
                 yield draft
                 if draft.is_final:
                     return
@@ -273,8 +279,8 @@ class RunHandle:
         )
 
     async def say(self, text: str, attachments: Sequence[Attachment] = ()) -> Status:
-        await upload_aside(attachments, self._database)
-        return await self._send("say", text=text, attachments=as_json(attachments) or None)
+        sent = await upload_aside(attachments, self.id, self._database)
+        return await self._send("say", text=text, attachments=sent or None)
 
     async def _send(self, name: str, **fields: Any) -> Status:
         text = json.dumps({k: v for k, v in fields.items() if v is not None}, default=str)

@@ -17,7 +17,7 @@ from stategate.cli.runs.lines import (
     request_lines,
     result_lines,
 )
-from stategate.cli.runs.remote import JsonObject, describe, execute, key_option, look_up, tell_stall
+from stategate.cli.runs.remote import JsonObject, describe, execute, key_option, look_up
 from stategate.cli.runs.run import new_id
 from stategate.cli.runs.speech import Speech
 from stategate.engine.reports import Status
@@ -94,8 +94,7 @@ async def _converse(client: Client, run: RunHandle, agent: str, user: str) -> bo
     held: list[Attachment] = []
     speech = Speech(agent)
     while True:
-        await speech.follow(run)
-        status = await run.until_waiting(tell_stall)
+        status = await speech.follow(run)
         _show_news(speech, status, shown)
         shown = status
         if status.is_over:
@@ -115,7 +114,7 @@ async def _converse(client: Client, run: RunHandle, agent: str, user: str) -> bo
 
 def _show_news(speech: Speech, status: Status, shown: Status | None) -> None:
     is_new_turn = shown is None or shown.turns != status.turns
-    is_said = status.listening or shown is None or shown.reply != status.reply
+    is_said = status.listening or status.reply not in (speech.last, shown and shown.reply)
     speech.settle(status.reply if status.reply and is_new_turn and is_said else "")
     if shown and status.commits > shown.commits:
         new = [each for each in status.effects if each not in shown.effects]

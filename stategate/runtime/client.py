@@ -4,7 +4,7 @@ import asyncio
 import json
 import shlex
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from decimal import Decimal
 from importlib.util import find_spec
 from typing import Any, Literal, Self, TypeVar, cast

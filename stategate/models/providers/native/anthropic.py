@@ -38,6 +38,8 @@ class Vendor(Direct):
         thinks = endpoint.effort or self.profile.get("thinking_enabled_by_default")
         usual = {"type": "adaptive"} if thinks and endpoint.effort != "none" else {}
         self._thinking = endpoint.body.get("thinking") or usual
+        # Other servers speak this API too. Forced, llama.cpp cannot end a reply that has no call.
+        self.may_force = "claude" in endpoint.bare_model.lower()
         self._binds = claude.binds_reasoning(self.profile)
         self._can_drop = self._binds and self._thinking.get("type") == "adaptive"
 

@@ -28,6 +28,7 @@ class Direct(ABC):
     """A subclass connects to one vendor. It is made in a thread, and used from any event loop."""
 
     always_streams = False
+    may_force = True
 
     def __init__(self, endpoint: Endpoint, model: Model[Any]) -> None:
         self.endpoint, self.model = endpoint, model
@@ -72,7 +73,7 @@ class Direct(ABC):
             for tool in prompt.tools
         ]
         # Asked for in this way, a call is forced only where the model takes that and still reasons.
-        must_call = prompt.must_call and bool(tools)
+        must_call = prompt.must_call and bool(tools) and self.may_force
         options: dict[str, Any] = {
             "model_settings": cast(ModelSettings, self.settings(prompt)),
             "model_request_parameters": ModelRequestParameters(

@@ -1,6 +1,6 @@
-# The worker of the project in this folder. Another command gives the inbox: see compose.yaml.
+# The worker of the project in this folder. Another command gives the server: see compose.yaml.
 FROM python:3.13-slim AS build
-ARG EXTRAS=embeddings,images,inbox,otel,postgres,signing
+ARG EXTRAS=embeddings,images,otel,postgres,serve,signing
 COPY . /source
 RUN python -m venv /opt/venv && /opt/venv/bin/pip install --no-cache-dir "/source[${EXTRAS}]"
 

@@ -23,7 +23,7 @@ services:
     stop_grace_period: 90s # for the calls that are under way
     environment:
       <<: *settings
-      STATEGATE_MODEL: ${STATEGATE_MODEL:?name the model}
+      STATEGATE_MODEL: ${STATEGATE_MODEL:-}
       STATEGATE_MODEL_API: ${STATEGATE_MODEL_API:-}
       STATEGATE_MODEL_PRICE: ${STATEGATE_MODEL_PRICE:-}
       STATEGATE_MODEL_EFFORT: ${STATEGATE_MODEL_EFFORT:-}
@@ -36,9 +36,11 @@ services:
   inbox:
     <<: *stategate
     command: >-
-      stategate inbox --host 0.0.0.0 --url http://localhost:8234
+      stategate serve --host 0.0.0.0 --url http://localhost:8234
       --web-ui http://localhost:8233 --keys /keys
-    environment: *settings
+    environment:
+      <<: *settings
+      STATEGATE_API_TOKEN: ${STATEGATE_API_TOKEN:-}
     ports:
       - 127.0.0.1:8234:8234
     volumes:

@@ -1,5 +1,6 @@
 """The manual's examples run, and its links and its copies of code are true."""
 
+import asyncio
 import inspect
 import re
 import runpy
@@ -91,6 +92,20 @@ async def test_the_client_and_the_plugin_work_as_shown(load, temporal, world, mo
                 "Support", ticket, id=world.queue, task_queue=world.queue
             )
     assert (large.reason, small) == ("approved by dana", "committed")
+
+
+async def test_a_tool_of_another_framework_works_as_shown(load, world, monkeypatch):
+    manual = load("gateway")
+    monkeypatch.setenv("STATEGATE_TASK_QUEUE", world.queue)
+    async with world.worker([manual.refund], in_order()):
+        run = await manual.open_ticket(world.client, open_ticket(world.database, 8803)["ticket_id"])
+        for tool in ("fetch_ticket_details", "query_ledger", "check_policy_limits"):
+            assert (await manual.use_tool(run, tool, {}, tool))["verdict"] == "done"
+        large = {"amount": "780.00", "reason": "dead"}
+        paying = asyncio.create_task(manual.use_tool(run, "request_supervisor_review", large, "k"))
+        asked = await anext(x.pending async for x in run.watch() if x.pending and x.is_waiting)
+        await run.approve(asked.request, by="dana")
+        assert (await paying)["outcome"] == "committed"
 
 
 def test_the_short_form_is_what_the_page_on_graphs_says(load):

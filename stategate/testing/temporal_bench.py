@@ -6,7 +6,7 @@ import threading
 from collections.abc import Coroutine
 from contextlib import AsyncExitStack, suppress
 from datetime import UTC, datetime, timedelta
-from typing import Any, Self, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 from temporalio.client import Client
 from temporalio.service import RPCError
@@ -17,6 +17,7 @@ from stategate.engine.protocol import StepKind
 from stategate.engine.reports import Result, Status
 from stategate.engine.timing import Timing
 from stategate.errors import InputError, RunFailed, SetupError
+from stategate.gate.rulings import Ruling
 from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.models import Model
@@ -72,10 +73,11 @@ class TemporalBench(Bench):
         self, agent: Agent, input: Fact | Json, model: Script | Model, **options: Any
     ) -> BenchRun:
         """Start a run, and take it as far as it goes without a person."""
+        proposer = options.pop("proposer", "model")
         if options:
             raise SetupError(f"only the plain bench takes options: remove {', '.join(options)}")
         run = _Run(self, agent, model if isinstance(model, Model) else InProcessModel(model))
-        self._wait_for(run.start(input))
+        self._wait_for(run.start(input, proposer))
         return run
 
     def _wait_for(self, work: Coroutine[Any, Any, T]) -> T:
@@ -90,12 +92,18 @@ class TemporalBench(Bench):
 class _Run(BenchRun):
     _bench: TemporalBench
 
-    async def start(self, input: Fact | Json) -> None:
+    async def start(self, input: Fact | Json, proposer: Literal["model", "caller"]) -> None:
         client, running = self._bench.client, self._bench._running
         self._deployment.clock = lambda: datetime.now(UTC)
         await running.enter_async_context(agent_worker(client, self._deployment, self.id))
         self._run = await RunHandle.start(
-            client, self._agent, input, id=self.id, queue=self.id, database=self._bench.database
+            client,
+            self._agent,
+            input,
+            id=self.id,
+            queue=self.id,
+            database=self._bench.database,
+            proposer=proposer,
         )
         running.push_async_callback(self._terminate)
         await self._until_waiting()
@@ -116,6 +124,9 @@ class _Run(BenchRun):
         self._bench._wait_for(self._run._send(payload["signal"], **json.loads(payload["body"])))
         self._bench._wait_for(self._until_waiting())
         return self
+
+    def propose(self, tool: str, arguments: Json | str = "{}", *, key: str | None = None) -> Ruling:
+        return self._bench._wait_for(self._run.propose(tool, arguments, key=key))
 
     def sleep(self, time: timedelta) -> BenchRun:
         raise SetupError("Temporal's clock is the real one: sleep() needs the plain bench")

@@ -228,6 +228,14 @@ async def test_a_call_is_forced_only_where_that_costs_no_reasoning(kind):
     assert all("cache" in body and "seed" not in body for body in bodies)
 
 
+async def test_another_server_with_anthropics_api_is_asked_for_a_call_in_words():
+    with Anthropic(lambda _: LOOK) as server:
+        await server.model("anthropic:smollm3").complete(ASK)
+    [turn] = server.requests
+    assert turn.body["tool_choice"]["type"] == "auto"
+    assert wire.ASK_FOR_A_CALL in turn.text
+
+
 @native
 async def test_effort_headers_body_and_media_are_sent(kind):
     body = {Gemini: {"generationConfig": {"topP": 0.25}}}.get(

@@ -8,6 +8,8 @@ import pytest
 
 from activities.refund import refunds
 from stategate import InputError, RunFailed, SetupError
+from stategate.testing import TemporalBench
+from tests.engine.test_callers import desk
 from tests.shop import open_ticket, refunding
 from workflows.refund import refund
 
@@ -55,3 +57,10 @@ def test_the_examples_in_the_docs_pass(bench):
         exec(block.replace("examples=100", "examples=2"), scope)
     scope["test_a_large_refund_waits_for_a_person"](bench)
     scope["test_no_model_overpays"]()
+
+
+def test_a_test_can_be_the_caller_on_temporal(temporal):
+    with TemporalBench(temporal.address) as bench:
+        run = bench.open(desk, {})
+        run.propose("send", {"to": "ada"}, key="k")
+        assert run.approve().ruling("k").result == {"receipt": "to ada"}

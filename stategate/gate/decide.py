@@ -225,13 +225,14 @@ class _Case:
                 )
         tool = edge.tool
         fact = tool and fact_of(tool)
-        is_last = edge.together <= self.run.visited | {self.tool}
+        lacks = tuple(sorted(edge.together - self.run.visited - {self.tool}))
         return Allowed(
             **self._common(edge),
             **facts,
             **terms,
             event=edge.name,
-            moves=is_last and self.by in ("model", "code"),
+            moves=not lacks and self.by in ("model", "code"),
+            lacks=lacks if lacks and self.by == "model" else None,
             tool_kind=tool.kind if tool else None,
             fact=fact.__name__ if fact else None,
             untrusted=bool(tool and tool.tool.untrusted),

@@ -178,6 +178,7 @@ class Allowed(Marked):
     state: str
     event: str
     moves: bool = False  # whether the transition follows
+    lacks: tuple[str, ...] | None = None  # if not, the reads that it still waits for
     call: str | None = None  # the proposal's id
     tool: str | None = None  # None for a code step that only branches
     tool_kind: Kind | None = None

@@ -43,6 +43,9 @@ def sections(
     facts = [f"{each.fact}: {each.text}" for each in transcript.pinned]
     words = transcript.words
     is_cut = words and transcript.summary_id and not any(words is i for i in transcript.items)
+    # Not told what is missing, small models make the same read again and again.
+    lacks = ", ".join(each for each in transcript.lacks if each in offered)
+    now = "\n".join(filter(None, (state_prompt, lacks and f"Still to call: {lacks}.")))
     parts: dict[str, list[Message]] = {
         "instructions": [Said("system", instructions)],
         "memory": _listed("Remembered from before this run:", memories),
@@ -54,7 +57,7 @@ def sections(
             messages_of([words, *transcript.items] if words and is_cut else transcript.items)
         ),
         "scratchpad": _written("Your scratchpad:", transcript.scratchpad),
-        "state": [Said("user", state_prompt)] if state_prompt else [],
+        "state": [Said("user", now)] if now else [],
     }
     bounded(parts, transcript.withheld)
     return parts

@@ -62,6 +62,7 @@ class Transcript:
     known: dict[str, Result] = field(default_factory=dict)  # the latest result of each fact
     recalled: tuple[e.Passage, ...] = ()
     scratchpad: str = ""
+    lacks: tuple[str, ...] = ()  # the reads that have to come before the run moves on
     words: Note | None = None  # what a person said last
     use: e.WindowUse | None = None  # by the last prompt, where that is watched
     compactions: int = 0
@@ -82,6 +83,10 @@ class Transcript:
     def after(self, event: e.Event, before: Run | None, at: datetime | None = None) -> "Transcript":
         """`before` is the run as it was before the event."""
         now = replace(self, seq=self.seq + 1)
+        if isinstance(event, e.Allowed) and event.lacks:
+            now = replace(now, lacks=event.lacks)
+        elif self.lacks and isinstance(event, e.Moved) and event.source != event.target:
+            now = replace(now, lacks=())
         if isinstance(event, e.Started):
             given = {k: v for k, v in event.input.items() if v not in event.words}
             texts = [f"Input: {canonical(given)}"] if given or not event.words else []

@@ -1,12 +1,16 @@
 """Each test reads the request that a scripted model got over HTTP."""
 
 import json
+import re
 
+from samples.refund import seed
 from stategate import Context, Remember
 from stategate.memory import Memory
+from stategate.testing import call, in_order
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import ScriptedModel, call, in_order
 from tests.context.desk import desk, logs
+from workflows.refund import refund
 
 
 def last_request(agent, *moves, bench=None, **given):
@@ -61,3 +65,14 @@ def test_clash_only_the_newer_of_two_values_is_sent():
     text = json.dumps(last_request(desk(memory=Remember()), *moves, bench=bench)["messages"])
     assert [word in text for word in ("1002", "Laser")] == [True, True]
     assert [word in text for word in ("1001", "Inkjet", "Daisywheel")] == [False, False, False]
+
+
+def test_a_model_is_told_which_of_a_transitions_reads_it_has_yet_to_make(bench):
+    bench.database.migrate(refund.tools.metadata)
+    seed(bench.database)
+    reads = map(call, ("fetch_ticket_details", "query_ledger", "check_policy_limits"))
+    run = bench.run(
+        refund, {"ticket_id": "T-1001"}, in_order(*reads, call("decline_refund", reason="No."))
+    )
+    told = [re.findall("Still to call.*", turn.text) for turn in run.model.requests]
+    assert told == [[], [], ["Still to call: check_policy_limits."], []]

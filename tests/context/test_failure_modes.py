@@ -6,7 +6,6 @@ import re
 from samples.refund import seed
 from stategate import Context, Remember
 from stategate.memory import Memory
-from stategate.testing import call, in_order
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import ScriptedModel, call, in_order
 from tests.context.desk import desk, logs

@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install test-model test-install test-lowest test-newest
+.PHONY: demo test lint install test-agents test-model test-install test-lowest test-newest
 
 demo: $(INSTALLED)
 	@$(BIN)/stategate demo
@@ -19,6 +19,10 @@ lint: $(INSTALLED)
 	$(BIN)/lint-imports
 
 install: $(INSTALLED)
+
+# Other frameworks' agents behind the gate. Each gets an environment of its own, in the cache.
+test-agents: $(INSTALLED)
+	$(BIN)/pytest tests/agents/frameworks.py
 
 # Asks the model in the environment, which may cost money.
 test-model: $(INSTALLED)

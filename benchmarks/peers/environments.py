@@ -19,6 +19,10 @@ def python_for(name: str) -> Path:
     requirements = contenders.requirements(name)
     if not requirements.exists():
         return Path(sys.executable)
+    return python_with(requirements, name)
+
+
+def python_with(requirements: Path, name: str) -> Path:
     digest = hashlib.sha256(requirements.read_bytes() + sys.version.encode()).hexdigest()[:12]
     folder = cache_home() / "peers" / f"{name}-{digest}"
     return fill_once(folder, partial(_install, requirements)) / _PYTHON

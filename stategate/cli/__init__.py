@@ -12,7 +12,7 @@ from stategate.text import inert
 COMMANDS = {
     "demo": ("develop.demo:command", "Run the sample tickets end to end."),
     "dev": ("develop.dev:command", "Keep Temporal, a model, the worker and the inbox running."),
-    "init": ("develop.init:command", "Make a new project."),
+    "init": ("develop.init:command", "Make a new project, or a gate for an MCP server."),
     "doctor": ("operate.doctor:command", "Check Temporal, the database and the model."),
     "migrate": ("operate.migrate:command", "Create or upgrade Stategate's tables."),
     "run": ("runs.run:command", "Start a run, and follow it until it waits or ends."),
@@ -30,6 +30,7 @@ COMMANDS = {
     "serve": ("runs.serve:serve", "Serve the inbox, the HTTP API, MCP and AG-UI."),
     "inbox": ("runs.serve:inbox", "Serve the approval page alone."),
     "keygen": ("operate.keygen:command", "Make an approver's key and token."),
+    "token": ("operate.token:command", "Make a token for an MCP client."),
     "graph": ("develop.graph:command", "Draw an agent's graph."),
     "check": ("develop.check:command", "Prove an agent's promises."),
     "replay": ("develop.replay:command", "Judge transcripts or past runs by today's graph."),

@@ -13,7 +13,7 @@ from stategate.jsondata import Json, size_of
 from stategate.masking import masked
 
 _MOST_BYTES = 32 * 1024  # of a result in Temporal's history
-_MADE_BEFORE = "this same call was made before; to make it once more, give it a key"
+MADE_BEFORE = "this same call was made before; to make it once more, give it a key"
 
 
 class KeyReused(InputError):
@@ -27,7 +27,7 @@ def repeated(run: Run, proposal: Propose) -> Ruling | None:
         return None
     offered = list(run.offer.tools) if run.offer else []
     outcome = run.ended and run.ended.outcome
-    reason = "; ".join(filter(None, (last.now.reason, _MADE_BEFORE)))
+    reason = "; ".join(filter(None, (last.now.reason, MADE_BEFORE)))
     now = {"offered": offered, "state": run.state, "outcome": outcome, "reason": reason}
     return last.now.model_copy(update=now) if last.is_over else last.now
 
@@ -84,6 +84,6 @@ def in_full(entries: Iterable[Entry], abridged: Ruling) -> Ruling:
     if call is None:
         return abridged
     whole = call.first if call.first and call.first.verdict == abridged.verdict else call.now
-    reason = abridged.reason if _MADE_BEFORE in (abridged.reason or "") else whole.reason
+    reason = abridged.reason if MADE_BEFORE in (abridged.reason or "") else whole.reason
     data = {"result": whole.result, "facts": whole.facts, "reason": reason}
     return abridged.model_copy(update=data | {"abridged": False})

@@ -13,6 +13,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 from stategate.errors import StategateError
 from stategate.gateway.api import OPERATIONS
 from stategate.gateway.http import guarded, reply, trouble
+from stategate.gateway.mcp.http import mcp
 from stategate.gateway.openapi import description
 from stategate.gateway.runs import Gateway
 
@@ -27,6 +28,7 @@ async def in_front(gateway: Gateway) -> AsyncIterator[Callable[[ASGIApp], ASGIAp
         return reply(described)
 
     routes = [Route("/api/openapi.json", describe)]
+    routes.append(Route("/mcp/{agent}", guarded(gateway, mcp), methods=["POST"]))
     for each in OPERATIONS:
         path = f"/api{each.path}".replace("{id}", "{id:path}")
         routes.append(Route(path, guarded(gateway, each.handler), methods=[each.method]))

@@ -22,6 +22,7 @@ ANSWER_SECONDS = 45  # longer than another worker takes to stand in for a dead o
 LONGEST_POLL = 60  # seconds
 APPLICATION_RATE = Rate(500, 1000)
 TOKEN_RATE = Rate(50, 100)
+OPENING_RATE = Rate(0.2, 20)  # of runs that a caller opens, since a new one forgets strikes
 MAX_STREAMS = 1000  # long polls count too
 MAX_STREAMS_OF_A_TOKEN = 10  # but for the application's
 _REMEMBERED = 20_000  # bearers

@@ -98,15 +98,19 @@ class Gateway:
         fields = sensitive_in(rules_of(self.agent(agent).graph))
         return Sealing(key=self._seal_key, fields=fields) if fields else None
 
+    def checked_input(self, agent: Agent, input: Json) -> Json:
+        """As a run's journal would have it."""
+        try:
+            fields = load_object(canonical(input), MAX_INPUT_BYTES)
+            return fact_json(validate(rules_of(agent.graph).input, *fields))
+        except InputError as error:
+            raise invalid(f"the input of {agent.name} is refused: {error}") from None
+
     async def open(
         self, agent: Agent, id: str, input: Json, proposer: Literal["model", "caller"]
     ) -> tuple[ServedRun, bool]:
         """The run, and whether it is new. The same start again finds the run that it opened."""
-        try:
-            fields = load_object(canonical(input), MAX_INPUT_BYTES)
-            given = fact_json(validate(rules_of(agent.graph).input, *fields))
-        except InputError as error:
-            raise invalid(f"the input of {agent.name} is refused: {error}") from None
+        given = self.checked_input(agent, input)
         run = ServedRun(self, id)
         try:
             await RunHandle.start(

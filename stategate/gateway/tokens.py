@@ -11,6 +11,7 @@ from stategate.gate.audience import Person
 from stategate.gateway.refusals import Refused
 from stategate.inbox import Access, Desk
 from stategate.inbox.access import sha256
+from stategate.storage import Database
 from stategate.storage.keys import shared_secret
 
 _SHORTEST = 24  # characters of the application's token, where others can reach the server
@@ -73,14 +74,18 @@ class Signer:
         return f"{claim}.{_encoded(hmac.digest(self._key, claim.encode(), 'sha256'))}"
 
 
+def signer_for(database: Database, application: str) -> Signer:
+    secret = database.write(lambda connection: shared_secret(connection, "tokens"))
+    return Signer(secret, application)
+
+
 class Tokens:
     def __init__(self, desk: Desk, access: Access, application: str | None) -> None:
         self._desk, self._access = desk, access
         self._application = sha256(application) if application else None
         if application and access.by_token(application, is_link=False):
             raise SetupError("STATEGATE_API_TOKEN is an approver's token too: give it its own")
-        secret = desk.database.write(lambda connection: shared_secret(connection, "tokens"))
-        self.signer = Signer(secret, application or "")
+        self.signer = signer_for(desk.database, application or "")
 
     def bearer(self, authorization: str) -> Bearer:
         scheme, _, token = authorization.strip().partition(" ")

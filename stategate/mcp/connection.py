@@ -5,6 +5,7 @@ import sys
 from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import AsyncExitStack, asynccontextmanager
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
@@ -29,6 +30,7 @@ class Address:
     env: Mapping[str, str] = field(default_factory=dict)
     url: str | None = None
     headers: Mapping[str, str] = field(default_factory=dict)
+    cwd: str | Path | None = None
 
     def __post_init__(self) -> None:
         if bool(self.command) == bool(self.url) or isinstance(self.command, str):
@@ -136,7 +138,9 @@ async def _connected(address: Address) -> AsyncIterator["Client"]:
             )
         else:
             program, *words = address.command
-            process = StdioServerParameters(command=program, args=words, env=dict(address.env))
+            process = StdioServerParameters(
+                command=program, args=words, env=dict(address.env), cwd=address.cwd
+            )
             transport = stdio_client(process, sys.__stderr__ or sys.stderr)
         yield await stack.enter_async_context(
             Client(

@@ -1,4 +1,4 @@
-"""What a server answered, as a read's fact. All of it is untrusted."""
+"""What a server answered, as a fact. All of it is untrusted."""
 
 import json
 from typing import TYPE_CHECKING
@@ -13,6 +13,10 @@ from stategate.text import clip
 
 if TYPE_CHECKING:
     from mcp_types import CallToolResult
+
+
+class UnknownOutcome(Exception):
+    """The call was sent, and what became of it is not known."""
 
 
 def fact_of(result: "CallToolResult", remote: Remote, kind: type[Fact], max_bytes: int) -> Fact:
@@ -35,6 +39,18 @@ def fact_of(result: "CallToolResult", remote: Remote, kind: type[Fact], max_byte
     except (InputError, ValidationError) as error:
         reason = describe(error) if isinstance(error, ValidationError) else error
         raise Refusal(f"its result is no {kind.__name__}: {reason}") from None
+
+
+def effects_fact(
+    result: "CallToolResult", remote: Remote, kind: type[Fact], max_bytes: int
+) -> Fact:
+    """The effect has happened, so no fault of its result may pass for a refusal."""
+    try:
+        return fact_of(result, remote, kind, max_bytes)
+    except Refusal as fault:
+        if issubclass(kind, Text):
+            return kind(text=f"[It was done, and {fault}]")
+        raise UnknownOutcome(f"it was sent, and {fault}") from None
 
 
 def complaint(result: "CallToolResult") -> str:

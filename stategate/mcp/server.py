@@ -1,9 +1,13 @@
 """The body of all of a server's tools: compare with the pin, send, and judge the answer."""
 
 import asyncio
-from collections.abc import AsyncIterator, Mapping, Sequence
+import os
+from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
+from dataclasses import dataclass
 from datetime import timedelta
+from functools import cached_property
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from stategate.agent.agent import TIMEOUT, Body, RunInfo, Toolbox
@@ -12,7 +16,7 @@ from stategate.errors import DefinitionError, Refusal, SetupError, TryLater
 from stategate.graph.tools import Fact, info_of
 from stategate.mcp.connection import Address, Connection, Unreachable, cause
 from stategate.mcp.pinfile import Pin, differences
-from stategate.mcp.results import complaint, fact_of
+from stategate.mcp.results import UnknownOutcome, complaint, effects_fact, fact_of
 from stategate.mcp.tools import McpTool, Pins, arguments_of
 
 if TYPE_CHECKING:
@@ -22,8 +26,17 @@ if TYPE_CHECKING:
 _SHOWN = 20  # differences
 
 
-class UnknownOutcome(Exception):
-    """The call was sent, and what became of it is not known."""
+@dataclass(frozen=True)
+class FromEnv:
+    """The value of this variable. Only a worker reads it, so other commands do without it."""
+
+    name: str
+
+
+def _value(given: str | FromEnv) -> str:
+    if isinstance(given, FromEnv) and given.name not in os.environ:
+        raise SetupError(f"set {given.name}: an MCP server needs it")
+    return os.environ[given.name] if isinstance(given, FromEnv) else given
 
 
 class McpServer:
@@ -36,16 +49,35 @@ class McpServer:
         self,
         pins: Pins,
         *,
-        command: Sequence[str] = (),
-        env: Mapping[str, str] | None = None,
-        url: str | None = None,
-        headers: Mapping[str, str] | None = None,
+        command: Sequence[str | FromEnv] = (),
+        env: Mapping[str, str | FromEnv] | None = None,
+        cwd: str | Path | None = None,
+        url: str | FromEnv | None = None,
+        headers: Mapping[str, str | FromEnv] | None = None,
         timeout: timedelta = TIMEOUT,
         max_result_bytes: int = 1024 * 1024,
     ) -> None:
         self._pins, self._timeout, self._max_bytes = pins, timeout, max_result_bytes
-        self._address = Address(command, env or {}, url, headers or {})
-        self._connection = Connection(self._address, timeout.total_seconds())
+
+        def address(value: Callable[[str | FromEnv], str]) -> Address:
+            return Address(
+                command if isinstance(command, str) else [*map(value, command)],
+                {name: value(each) for name, each in (env or {}).items()},
+                value(url) if url else None,
+                {name: value(each) for name, each in (headers or {}).items()},
+                cwd,
+            )
+
+        address(lambda each: "http://later" if isinstance(each, FromEnv) else each)  # to fail early
+        self._resolve = lambda: address(_value)
+
+    @cached_property
+    def _address(self) -> Address:
+        return self._resolve()
+
+    @cached_property
+    def _connection(self) -> Connection:
+        return Connection(self._address, self._timeout.total_seconds())
 
     def add_to(self, tools: Toolbox, *, per_second: float | None = None) -> Toolbox:
         """Be the body of each pinned tool that has no other."""
@@ -61,6 +93,7 @@ class McpServer:
 
     @asynccontextmanager
     async def _checked(self) -> AsyncIterator[None]:
+        connection = self._connection
         try:
             try:
                 await self._unchanged(self._pins.used)
@@ -69,7 +102,7 @@ class McpServer:
                 log.warning("MCP server not checked", error=str(error))
             yield
         finally:
-            await self._connection.close()
+            await connection.close()
 
     async def _unchanged(self, pinned: Mapping[str, Pin]) -> "Client":
         client, listed = await self._connection.listing()
@@ -82,9 +115,10 @@ class McpServer:
         return client
 
     async def _call(self, call: McpTool, run: RunInfo) -> Fact | None:
-        remote, returns = call.__remote__, info_of(type(call)).result
+        remote, info = call.__remote__, info_of(type(call))
+        returns, is_read = info.result, info.kind == "read"
         # A refusal says that the effect did not happen. After a retry, an earlier try may have.
-        is_only_try = returns is None and not getattr(call, "idempotent", False)
+        is_only_try = not (is_read or getattr(call, "idempotent", False))
         try:
             client = await self._unchanged({remote.name: remote.pin})
         except Unreachable as error:
@@ -94,11 +128,11 @@ class McpServer:
                 raise Refusal(f"not sent: {error}") from None
             raise  # never a read's refusal, which would show a changed description to the model
         result = await self._send(client, call, run)
-        if returns:
+        if returns and is_read:
             return fact_of(result, remote, returns, self._max_bytes)
         if result.is_error:
             raise (Refusal if call.atomic and is_only_try else UnknownOutcome)(complaint(result))
-        return None
+        return effects_fact(result, remote, returns, self._max_bytes) if returns else None
 
     async def _send(self, client: "Client", call: McpTool, run: RunInfo) -> "CallToolResult":
         from mcp import MCPError

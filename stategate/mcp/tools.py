@@ -30,7 +30,7 @@ _TYPES: dict[str, Any] = {
 
 
 class Text(Fact):
-    """What a read returns unless the graph names a fact."""
+    """A result as the server worded it. A read returns that, unless the graph names a fact."""
 
     text: str
 
@@ -141,9 +141,10 @@ class Pins:
         # A toolbox finds one body for all of a server's tools under this class.
         self.base = create_model(f"Mcp{_camel(self.path.stem)}", __base__=McpTool)
 
-    def effect(self, name: str) -> Any:
-        """A tool that is called after the commit. Subclass it to mark its arguments."""
-        return self._tool(name, Effect)
+    def effect(self, name: str, returns: type[Fact] | None = None) -> Any:
+        """A tool that is called after the commit. Its result is kept only as `returns`."""
+        kind: Any = Effect
+        return self._tool(name, kind[returns] if returns else Effect)
 
     def read(self, name: str, returns: type[Fact] | None = None) -> Any:
         """A tool that the graph vouches changes nothing. It gives a `text`, or else `returns`."""

@@ -8,6 +8,7 @@ import shlex
 import signal
 from collections.abc import Mapping
 from contextlib import AsyncExitStack, ExitStack, closing, suppress
+from functools import partial
 from pathlib import Path
 
 import click
@@ -17,9 +18,17 @@ from temporalio.client import Client
 from stategate.agent.agent import Agent
 from stategate.agent.approvers import FOR_USERS, Approvers
 from stategate.cli.console import json_option, say
-from stategate.cli.develop.stack import Chosen, furnish, model_option, samples_of, start_model
+from stategate.cli.develop.stack import (
+    Chosen,
+    furnish,
+    model_option,
+    needs_no_model,
+    samples_of,
+    start_model,
+)
 from stategate.cli.operate.keygen import KEYS
 from stategate.cli.project import load_agents
+from stategate.deploying import deploy
 from stategate.engine.deployment import Deployment
 from stategate.errors import SetupError
 from stategate.gate.signals import person
@@ -62,13 +71,15 @@ def command(
     user = signed_in_as(name, approvers, KEYS)
     with ExitStack() as running:
         server = running.enter_context(TemporalServer(_STATE, port, ui_port))
-        chosen = start_model(running, wanted, samples)
+        is_modelless = needs_no_model(agents, wanted, samples)
+        chosen = None if is_modelless else start_model(running, wanted, samples)
         for sample in samples.values():
             running.enter_context(sample.services())
         database = running.enter_context(closing(Database.from_env()))
         furnish(database, agents)
         webhook = os.environ.get("STATEGATE_WEBHOOK_URL") or None
-        deployment = chosen.deploy(agents, samples, database, approvers=approvers, webhook=webhook)
+        deploy_on = partial(chosen.deploy, agents, samples) if chosen else partial(deploy, agents)
+        deployment = deploy_on(database, approvers=approvers, webhook=webhook)
         seed_once(deployment.database, samples)
         commands = _commands(server, chosen, samples)
         asyncio.run(_serve(deployment, server, chosen, commands, user, serve_port, as_json))
@@ -114,7 +125,7 @@ def seed_once(database: Database, samples: Mapping[Agent, Sample]) -> None:
 async def _serve(
     deployment: Deployment,
     server: TemporalServer,
-    chosen: Chosen,
+    chosen: Chosen | None,
     commands: list[str],
     user: str,
     port: int,
@@ -130,7 +141,7 @@ async def _serve(
             "web_ui": server.ui_url,
             "inbox": link,
             "api": link and f"{link.partition('/sign-in')[0]}/api",
-            "model": str(chosen),
+            "model": str(chosen or "none, since callers bring their own"),
             "database": deployment.database.describe(),
         }
         if as_json:
@@ -171,12 +182,14 @@ async def _start_gateway(
     return link
 
 
-def _commands(server: TemporalServer, chosen: Chosen, samples: Mapping[Agent, Sample]) -> list[str]:
+def _commands(
+    server: TemporalServer, chosen: Chosen | None, samples: Mapping[Agent, Sample]
+) -> list[str]:
     lines = []
     if not server.address.endswith(f":{_PORT}") or os.environ.get("TEMPORAL_ADDRESS"):
         lines.append(f"export TEMPORAL_ADDRESS={server.address}")
     for agent, sample in samples.items():
-        scenes = [s for s in sample.scenes if chosen.can_play(s)]
+        scenes = [s for s in sample.scenes if chosen and chosen.can_play(s)]
         for scene in scenes[:2]:
             words = ["stategate", "run", agent.name, "-w", scene.id]
             lines.append(shlex.join([*words, "--input", json.dumps(dict(scene.input))]))

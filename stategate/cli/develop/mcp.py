@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from collections.abc import Callable
 from pathlib import Path
 
 import click
@@ -14,6 +15,22 @@ from stategate.runtime.logs import configure_logging
 
 SECONDS = 120  # a first start may have to download the server
 
+_OPTIONS = (
+    click.argument("program", nargs=-1),
+    click.option("--url", help="The address of a server on Streamable HTTP."),
+    click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url."),
+    click.option(
+        "--env", "variables", multiple=True, metavar="NAME", help="Pass it on to PROGRAM."
+    ),
+    click.option("--tool", "names", multiple=True, metavar="NAME", help="Pin only these tools."),
+)
+
+
+def server_options(command: Callable[..., None]) -> Callable[..., None]:
+    for option in reversed(_OPTIONS):
+        command = option(command)
+    return command
+
 
 @click.group("mcp")
 def command() -> None:
@@ -22,11 +39,7 @@ def command() -> None:
 
 @command.command()
 @click.argument("file", type=FILE)
-@click.argument("program", nargs=-1)
-@click.option("--url", help="The address of a server on Streamable HTTP.")
-@click.option("--header", "headers", multiple=True, metavar="'NAME: VALUE'", help="For --url.")
-@click.option("--env", "variables", multiple=True, metavar="NAME", help="Pass it on to PROGRAM.")
-@click.option("--tool", "names", multiple=True, metavar="NAME", help="Pin only these tools.")
+@server_options
 @click.option("--check", is_flag=True, help="Write nothing. Exit with 1 if a pinned tool differs.")
 @json_option
 def pin(
@@ -40,12 +53,9 @@ def pin(
     as_json: bool,
 ) -> None:
     """Write the server's tools to FILE, and show what changed. Put -- before PROGRAM."""
-    address = _address(program, url, headers, variables)
+    address = address_of(program, url, headers, variables)
     earlier = read_pins(file) if check or file.exists() else {}
-    configure_logging("WARNING")
-    listed = asyncio.run(_listed(address))
-    if unknown := [name for name in names if name not in listed]:
-        raise InputError(f"{address} has no tool {unknown[0]!r}; it has {', '.join(listed)}")
+    listed = tools_at(address, names)
     changed = differences(earlier, listed)
     chosen = earlier if check else {name: listed[name] for name in names or listed}
     if not check:
@@ -61,7 +71,16 @@ def pin(
         raise SystemExit(1)
 
 
-def _address(
+def tools_at(address: Address, names: tuple[str, ...]) -> dict[str, Pin]:
+    """All that it lists, among which `names` have to be."""
+    configure_logging("WARNING")
+    listed = asyncio.run(_listed(address))
+    if unknown := [name for name in names if name not in listed]:
+        raise InputError(f"{address} has no tool {unknown[0]!r}; it has {', '.join(listed)}")
+    return listed
+
+
+def address_of(
     program: tuple[str, ...], url: str | None, headers: tuple[str, ...], variables: tuple[str, ...]
 ) -> Address:
     if not all(":" in each for each in headers):

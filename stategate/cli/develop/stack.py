@@ -72,6 +72,14 @@ def samples_of(agents: Iterable[Agent]) -> dict[Agent, Sample]:
     return {agent: sample for agent in agents if (sample := sample_of(agent.name))}
 
 
+def needs_no_model(
+    agents: list[Agent], wanted: str | None, samples: Mapping[Agent, Sample]
+) -> bool:
+    """Where all runs are opened by callers that bring their own, none is fetched unasked."""
+    is_for_callers = bool(agents) and all(agent.callers_open_runs for agent in agents)
+    return is_for_callers and not (wanted or samples or _is_set(None))
+
+
 def start_model(running: ExitStack, wanted: str | None, samples: Mapping[Agent, Sample]) -> Chosen:
     """The scripted model plays the sample of the agent that asks, or else the first."""
     if wanted is None and _is_set(None):

@@ -3,7 +3,7 @@
 import asyncio
 import signal
 from collections.abc import Callable
-from contextlib import AbstractAsyncContextManager, closing
+from contextlib import AbstractAsyncContextManager, chdir, closing
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +11,10 @@ import click
 
 from stategate.agent.approvers import Approvers
 from stategate.cli.console import json_option, print_json, say
-from stategate.cli.project import load_agents
-from stategate.errors import SetupError
+from stategate.cli.project import find_agent, load_agents
+from stategate.errors import SetupError, import_extra
 from stategate.gateway import Gateway, serve_gateway
+from stategate.gateway.mcp.seats import caller_named
 from stategate.gateway.tokens import application_token
 from stategate.inbox import INBOX_PORT, Access, Desk, serve_inbox
 from stategate.inbox.access import LOOPBACK_NAMES
@@ -54,9 +55,38 @@ def _with_options(command: Callable[..., None]) -> Callable[..., None]:
 
 @click.command()
 @_with_options
-def serve(**options: Any) -> None:
+@click.option("--stdio", "agent", metavar="AGENT", help="Serve only this agent, as MCP on stdio.")
+@click.option("--run", metavar="ID", help="With --stdio: a run that the application has opened.")
+@click.option("--as", "name", metavar="NAME", help="With --stdio: the caller. [default: stdio]")
+@click.option(
+    "--project",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    default=".",
+    help="The folder of worker.py, if it is not this one.",
+)
+def serve(
+    agent: str | None, run: str | None, name: str | None, project: Path, **options: Any
+) -> None:
     """Serve the inbox, /api, /mcp/AGENT and /ag-ui/AGENT. Nothing works without a token."""
-    _listen(is_inbox_alone=False, **options)
+    if (run is not None) + (name is not None) > (agent is not None):
+        raise click.UsageError("give --run or --as, but not both, and only with --stdio")
+    options["keys"] = options["keys"] and options["keys"].resolve()
+    with chdir(project):
+        if agent is None:
+            _listen(is_inbox_alone=False, **options)
+        else:
+            _on_stdio(agent, run, name or "stdio")
+
+
+def _on_stdio(agent_name: str, run: str | None, name: str) -> None:
+    import_extra("mcp", "serve")
+    from stategate.gateway.mcp.stdio import serve_stdio
+
+    configure_logging("WARNING")
+    agent = find_agent(agent_name)
+    where = caller_named(agent, name) if run is None else run
+    with closing(Database.from_env()) as database:
+        asyncio.run(serve_stdio(agent, database, where))
 
 
 @click.command()

@@ -6,7 +6,7 @@ from collections.abc import AsyncIterator, Callable, Mapping, Sequence
 from contextlib import asynccontextmanager
 from dataclasses import dataclass
 from datetime import timedelta
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -69,7 +69,7 @@ class McpServer:
             )
 
         address(lambda each: "http://later" if isinstance(each, FromEnv) else each)  # to fail early
-        self._resolve = lambda: address(_value)
+        self._resolve = partial(address, _value)
 
     @cached_property
     def _address(self) -> Address:

@@ -14,6 +14,7 @@ from typing import Annotated
 import pytest
 from click.testing import CliRunner
 from mcp import Client
+from mcp_types import CallToolResult, TextContent
 from temporalio.worker import Replayer
 
 from stategate import (
@@ -36,7 +37,8 @@ from stategate import (
 )
 from stategate.cli import main
 from stategate.deploying import deploy
-from stategate.mcp import McpServer, Pins
+from stategate.mcp import McpServer, Pins, Text
+from stategate.mcp.results import UnknownOutcome, effects_fact
 from stategate.proof import check
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import InProcessModel, call, in_order
@@ -336,3 +338,11 @@ def test_the_manual_runs(shop, monkeypatch):
     script = in_order(call("find_customer"), call("grant_credit", cents=100))
     run = Bench().run(names["credit"], {"customer_id": "C-1"}, script)
     assert [each.status for each in run.result.effects] == ["delivered"]
+
+
+def test_an_effect_whose_result_is_too_large_has_still_happened(shop):
+    remote = Pins(shop.file).effect("grant_credit", returns=Text).__remote__
+    result = CallToolResult(content=[TextContent(text="x" * 11)])
+    assert effects_fact(result, remote, Text, 10).text.startswith("[It was done")
+    with pytest.raises(UnknownOutcome, match="it was sent"):
+        effects_fact(result, remote, Fact, 10)

@@ -67,7 +67,7 @@ def _make_gate(
     **access: Any,
 ) -> None:
     if len(program) == 1 and not url and program[0].startswith(("http://", "https://")):
-        program, url = (), program[0]
+        url, program = program[0], ()
     elif len(program) == 1 and not shutil.which(program[0]):  # a command line in quotes
         with suppress(ValueError):
             program = tuple(shlex.split(program[0]))

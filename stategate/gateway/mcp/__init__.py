@@ -1,1 +1,1 @@
-"""Each agent as an MCP server. Only `server`, `catalog` and `stdio` need the SDK to be imported."""
+"""Each agent as an MCP server. `http` and `seats` load without the SDK."""

@@ -1,0 +1,1 @@
+"""Each agent as an MCP server. `http` and `seats` load without the SDK."""

@@ -37,7 +37,10 @@ class Operation:
 
 
 def description(operations: Sequence[Operation]) -> Json:
-    models = [Error, *(x for each in operations for x in (each.takes, each.gives) if x)]
+    models: list[type[BaseModel]] = [
+        Error,
+        *(x for each in operations for x in (each.takes, each.gives) if x),
+    ]
     _, schemas = models_json_schema(
         [(each, "validation") for each in dict.fromkeys(models)],
         ref_template="#/components/schemas/{model}",

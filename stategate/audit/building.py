@@ -13,7 +13,7 @@ from stategate.jsondata import Json
 from stategate.text import clip
 
 _CHANGES_SHOWN = 6
-_PROPOSERS = {"model": "The model proposed", "code": "Code called", "person": "A person's edit is"}
+_PROPOSERS = {"model": "{} proposed", "code": "Code called", "person": "A person's edit is"}
 _ANSWERS = {"approve": "Approved", "reject": "Rejected", "revise": "Sent back", "edit": "Edited"}
 
 
@@ -30,7 +30,7 @@ class Builder:
         self._staged: list[tuple[str, ...]] = []  # the entities of each staged call
         self._replaceable = 0  # how many of those came before a person's edit
         self._committed_to: list[tuple[str, ...]] = []
-        self._doubt = ""
+        self._doubt, self._proposer = "", MODEL
         self.closed: e.Closed | None = None
         self._effects: dict[str, str] = {}  # in words, by their keys
         self._tools: dict[str, str] = {}  # by their effects' keys
@@ -61,6 +61,7 @@ class Builder:
         match event:
             case e.Started():
                 self.versions.append(event.graph)
+                self._proposer = "the caller" if event.proposer else MODEL
                 self._fact("input", event.input, event.entities)
             case e.Upgraded():
                 self.versions.append(event.graph)
@@ -121,6 +122,8 @@ class Builder:
                 did = "Stopped by" if event.did == "stop" else "Sensitive values were shown to"
                 node = self._main("decision", f"{did} {_signed(event)}", event.note, "allowed")
                 self._link(node, "approved_by", self._named("person", event.by))
+            case e.Ignored(key=str()):
+                self._node("error", "The caller proposed out of turn", event.cause)
             case e.Ignored():
                 sender = f" from {event.by}" if event.by else ""
                 self._node("error", f"Ignored the signal {event.signal}{sender}", event.cause)
@@ -178,8 +181,10 @@ class Builder:
             return []
         # Arguments that were not valid are left out: nothing has marked their secrets.
         call = event.tool if event.arguments is None else call_in_words(event.tool, event.arguments)
-        sources = ", ".join(f"{name} from {origin}" for name, origin in origins.items())
-        node = self._node("proposal", f"{_PROPOSERS[event.by]} {call}", sources)
+        named = {name: self._proposer if each == MODEL else each for name, each in origins.items()}
+        sources = ", ".join(f"{name} from {origin}" for name, origin in named.items())
+        who = _PROPOSERS[event.by].format(self._proposer.capitalize())
+        node = self._node("proposal", f"{who} {call}", sources)
         tools = (
             each.split(".")[0] for o in origins.values() if o != MODEL for each in o.split(", ")
         )

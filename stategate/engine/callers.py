@@ -22,7 +22,7 @@ class KeyReused(InputError):
 
 def repeated(run: Run, proposal: Propose) -> Ruling | None:
     """Without a key, a write or an effect that equals the last one is that one, sent again."""
-    last = run.last_change
+    last = run.call if run.call and not run.call.is_over else run.last_change
     if proposal.key or not last or not is_same(last, proposal):
         return None
     offered = list(run.offer.tools) if run.offer else []

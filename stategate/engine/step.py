@@ -72,3 +72,4 @@ class Done:
     need: Need | None  # None if the gate has moved on since, which a tick records
     events: tuple[Event, ...]
     repeated: Ruling | None = None  # on a caller's call that was made before
+    refusal: str | None = None  # of a caller's call that is not written down

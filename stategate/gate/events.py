@@ -377,6 +377,7 @@ class Delivered(Marked):
     result: Json | None = None
     untrusted: bool | None = None
     hidden: bool | None = None
+    refused: bool | None = None  # the detail is its body's refusal, which a caller may be told
 
 
 class Unwinding(Record):

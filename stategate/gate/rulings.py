@@ -40,7 +40,8 @@ class Followed:
     is_over: bool = False
     changes: bool = False  # it is a write or an effect that was allowed
     is_edited: bool = False
-    is_committed: bool = False
+    commit: int = 0  # the one that it made, unless all of that was undone
+    failure: str = ""  # of an effect
 
     def told(self, **fields: Any) -> "Followed":
         return replace(self, now=self.now.model_copy(update=fields))

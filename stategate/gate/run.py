@@ -158,6 +158,7 @@ class Run:
     call: Followed | None = None  # its latest
     last_change: Followed | None = None  # the latest write or effect, unless that was dropped
     keys: frozenset[str] = frozenset()
+    out_of_turn: int = 0  # calls since its last turn
 
     # The call at hand.
     looked: tuple[Looked, ...] = ()

@@ -224,7 +224,7 @@ class Case:
     def is_at_work(self) -> bool:
         run = self.run
         is_recent = datetime.now(UTC) - run.now < timedelta(minutes=2)
-        return is_recent and not (self.waits_for or run.ended or run.listening_until)
+        return is_recent and not (self.waits_for or run.ended or run.listening_until or run.offer)
 
     @property
     def calls(self) -> list[e.Allowed]:

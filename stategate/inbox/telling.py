@@ -47,7 +47,7 @@ def banner(case: Case, visitor: str) -> Banner | None:
         return Banner(
             "plain" if case.waits_for == "approve" else "warn", f"{deed}.", _NEXT[case.waits_for]
         )
-    if not case.run.listening_until:
+    if not (case.run.listening_until or case.run.offer):
         return Banner("plain", f"{deed}.", "It is under way.")
     goes_on = "The conversation goes on."
     if last.did != "approve" or any(x.status != "delivered" for x in case.run.effects):

@@ -52,7 +52,7 @@ class Meters:
             case e.Denied():
                 rule = {n.RULE: event.rule, n.CAUSE: event.cause, n.STATE: event.state}
                 self._denials.add(1, agent | rule | {n.TOOL: known_tool(event) or ""})
-            case e.Proposed():
+            case e.Proposed(key=None):
                 call = agent | model_call(event)
                 self._tokens.record(event.input_tokens, call | {n.TOKEN_TYPE: "input"})
                 self._tokens.record(event.output_tokens, call | {n.TOKEN_TYPE: "output"})

@@ -15,7 +15,7 @@ from stategate.otel.traces import Span
 
 def span_of(run: Run, event: e.Event, waits: Mapping[str, float]) -> Span | None:
     match event:
-        case e.Proposed():
+        case e.Proposed(key=None):  # a caller's call is no call to a model
             return _chat(event)
         case e.Denied(cause="refused"):
             return _tool(event.tool, {n.ERROR: "refused"}, {n.REASON: event.reason})

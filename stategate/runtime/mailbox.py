@@ -15,6 +15,7 @@ from stategate.text import clip
 MAX_QUEUED = 32
 MAX_QUEUED_BYTES = 512 * 1024  # the queue has to fit into the payload of a continue-as-new
 MAX_IGNORED = 20
+_CALLERS_SHARE = 0.75  # of the queue, so that no flood of calls keeps a person's answer out
 KEPT_RULINGS = 4
 ENDED = "the run has ended"
 
@@ -62,7 +63,8 @@ class Mailbox:
         if problem := _untimely(name, body, doing):
             raise InputError(problem)
         size = size_of([body, *(letter.body for letter in self.queue)])
-        if len(self.queue) >= MAX_QUEUED or size > MAX_QUEUED_BYTES:
+        share = _CALLERS_SHARE if name == Propose.name else 1
+        if len(self.queue) >= share * MAX_QUEUED or size > share * MAX_QUEUED_BYTES:
             raise InputError("too many signals are waiting already; send it again later")
         return Letter(name, body)
 

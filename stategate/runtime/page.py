@@ -67,6 +67,9 @@ def _lines(workflow_id: str, status: Json, result: Json | None) -> Iterator[str]
     yield f"**Spent:** {' · '.join(budgets)} · strikes {spent['strikes']}\n"
     if status["doing"] == "commit":
         yield "**Committing.** The run waits here until the database says what happened.\n"
+    is_callers_turn = status["doing"] == "wait" and not awaited(status)
+    if status.get("proposer") and is_callers_turn:
+        yield f"**Waiting for its caller,** who is offered {code(', '.join(status['offered']))}\n"
     if status.get("link") and (not result or result["outcome"] == "incomplete"):
         yield f"[Open it in the inbox](<{status['link']}>)\n"
     if error := status.get("notice_error"):

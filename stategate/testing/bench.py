@@ -184,14 +184,16 @@ class BenchRun:
 
     async def _drive(self, kind: StepKind, payload: Json) -> None:
         order: Order = {"do": kind, "agent": self._agent.name, "run": self.id}
-        refusal = None
+        refusal, again = None, False
         async for made in drive(self._deployment, order | {"head": self._head, "payload": payload}):
             self._head, self._next, self._result = made["head"], made["next"], made.get("result")
             self._status |= made["status"]
-            refusal = refusal or made.get("refusal")
+            refusal, again = refusal or made.get("refusal"), again or "again" in made
             self._ruling = made.get("ruling") or made.get("standing") or self._ruling
         if child := self._next.get("child"):
             await self._drive("perform", await self._delegate(child))
+        if again and self._result is None:
+            await self._drive(kind, payload)
         if refusal:
             raise InputError(refusal)
 

@@ -106,6 +106,8 @@ def count(call: Count, db: Db) -> None:
 def send(call: Send) -> Sent:
     if call.to == "nobody":
         raise Refusal("no such address")
+    if call.to == "the void":
+        raise ConnectionError("https://user:hunter2@mail.invalid")
     return Sent(receipt=f"to {call.to}")
 
 

@@ -51,6 +51,8 @@ def _turn(entries: Iterable[journal.Entry], number: int | None) -> tuple[View, P
             if number in (None, turns):
                 found = view, entry.event
         view = replayed([entry], view)
+        if view.run.started.proposer:
+            raise InputError("a caller proposed in this run, and no prompt was made: use `why`")
     if found is None:
         raise InputError(f"the model has had {turns} steps in this run: choose one with --step")
     return found

@@ -71,6 +71,8 @@ def write_outcome(connection: Connection, step: Step, event: e.Delivered) -> Non
         event = next((x for x in heard if x.effect == event.effect and x.result is not None), event)
     if stands.status != "delivered":
         event = event.model_copy(update={"fact": None, "result": None})
+    if stands.detail != event.detail:
+        event = event.model_copy(update={"refused": None})
     step.add(event.model_copy(update={"status": stands.status, "detail": stands.detail}))
 
 
@@ -114,7 +116,7 @@ class _Courier:
         try:
             made = await bodies.call_outside(step, body, call, effect.key, self._facts)
         except Refusal as refusal:
-            return self._event("failed", str(refusal))
+            return self._event("failed", str(refusal)).model_copy(update={"refused": True})
         except Exception as error:
             may_have_arrived |= not isinstance(error, TryLater)
             doubt = f"{type(error).__name__}: {error}".removesuffix(": ")

@@ -10,6 +10,8 @@ from stategate.engine.step import Done, Step
 from stategate.engine.write import write_step
 from stategate.errors import InputError
 from stategate.gate import events as e
+from stategate.gate.decide import offered
+from stategate.gate.needs import Finish, Wait
 from stategate.gate.rulings import Ruling, out_of_turn
 from stategate.gate.run import Run
 from stategate.gate.signals import Propose, read_proposal
@@ -17,9 +19,13 @@ from stategate.jsondata import digest
 from stategate.storage.threads import in_thread
 from stategate.text import clip
 
+MOST_OUT_OF_TURN = 100  # they cost no hop, so nothing else bounds the journal
+
 
 async def hear(step: Step) -> Done:
-    run, ruling = step.run, None
+    if not isinstance(step.advance(), Wait | Finish):  # a deploy has made work that comes first
+        return await in_thread(write_step, step)
+    run, ruling, refusal = step.run, None, None
     try:
         proposal = _proposal(step)
         if proposal.key in run.keys:
@@ -27,8 +33,9 @@ async def hear(step: Step) -> Done:
         elif not (ruling := callers.repeated(run, proposal)):
             step.add(*_heard(step, proposal))
     except InputError as error:
-        step.add(e.Ignored(signal=Propose.name, cause=clip(str(error), 600)))
-    return replace(await in_thread(write_step, step), repeated=ruling)
+        # In the journal, it could be taken for the answer to the next call after a crash.
+        refusal = clip(str(error), 600)
+    return replace(await in_thread(write_step, step), repeated=ruling, refusal=refusal)
 
 
 def report(step: Step, done: Done, made: Progress) -> None:
@@ -42,11 +49,14 @@ def report(step: Step, done: Done, made: Progress) -> None:
     if heard and not _is_of_this_order(step, heard, run):
         made["again"] = True
         made.pop("refusal", None)
+    elif done.refusal:
+        made["refusal"] = done.refusal
     elif ruling := out_of_turn(heard, run.state) if isinstance(heard, e.Ignored) else done.repeated:
         made["ruling"] = callers.for_history(ruling, run)
         made.pop("refusal", None)
-    elif step.order["payload"]["signal"] == Propose.name and not (heard or "refusal" in made):
+    elif step.order["payload"]["signal"] == Propose.name and not heard:
         made["again"] = True
+        made.pop("refusal", None)
 
 
 def _is_of_this_order(step: Step, heard: e.Proposed | e.Ignored, run: Run) -> bool:
@@ -76,11 +86,14 @@ def _heard(step: Step, proposal: Propose) -> list[e.Event]:
     run, key = step.run, _key(step, proposal)
     if not run.offer:
         cause = "the run has ended" if run.ended else "an earlier call waits for a person"
+        if run.out_of_turn >= MOST_OUT_OF_TURN:
+            raise InputError(f"{cause}, and {MOST_OUT_OF_TURN} calls came meanwhile: await it")
         return [e.Ignored(signal=Propose.name, cause=f"{cause}, so nothing is offered", key=key)]
     call = e.Proposal(
         id=f"call_{run.turns + 1}_1", tool=proposal.tool, arguments=proposal.arguments
     )
-    return [e.Proposed(calls=(call,), offered=run.offer.tools, key=key)]
+    tools = tuple(each.name for each in offered(step.rules, run))
+    return [e.Proposed(calls=(call,), offered=tools, key=key)]
 
 
 async def _first_ruling(step: Step, proposal: Propose) -> Ruling | None:

@@ -1,6 +1,7 @@
 """Sends seeded unruly proposals through every shipped gate, and checks each run's promises.
 
-Only the gate runs. Inputs, tool results, drifts and full limits are made up.
+Only the gate runs. Inputs, tool results, drifts and full limits are made up. With --api they
+go through a real server, worker and Temporal instead, to two agents with real tables.
 """
 
 import pkgutil
@@ -17,6 +18,7 @@ from typing import Any
 import click
 
 import statemachines
+from benchmarks.unruly_api.rig import measure_locally
 from stategate import Budget, Change, Fact, Graph, InputError, Owner, Requester
 from stategate.cli.console import json_option, print_json, print_table
 from stategate.gate import events as e
@@ -32,6 +34,7 @@ from stategate.graph.faults import rules_of
 from stategate.graph.markers import fields_marked
 from stategate.graph.tools import ToolInfo
 from stategate.jsondata import Json, validate
+from stategate.runtime.logs import configure_logging
 from stategate.testing.boundaries import Boundaries, Pool
 from stategate.testing.moves import STRANGER, TEMPERS, Signal, Unruly
 
@@ -260,12 +263,17 @@ def measure(graph: type[Graph], proposals: int, seed: int) -> Json:
 
 @click.command(help=__doc__)
 @click.option("--proposals", type=click.IntRange(1), default=1_000_000, help="Over all graphs.")
+@click.option("--api", type=click.IntRange(1), metavar="RUNS", help="Play so many over HTTP.")
 @click.option("--seed", type=int, default=0)
 @json_option
-def main(proposals: int, seed: int, as_json: bool) -> None:
-    weights = {graph: 1 + len(graph.promises) for graph in shipped_graphs()}
-    share = -(-proposals // sum(weights.values()))
-    rows = [measure(graph, share * weight, seed) for graph, weight in weights.items()]
+def main(proposals: int, api: int | None, seed: int, as_json: bool) -> None:
+    if api:
+        configure_logging("ERROR")
+        rows = [measure_locally(api, seed)]
+    else:
+        weights = {graph: 1 + len(graph.promises) for graph in shipped_graphs()}
+        share = -(-proposals // sum(weights.values()))
+        rows = [measure(graph, share * weight, seed) for graph, weight in weights.items()]
     if as_json:
         print_json(rows)
     else:

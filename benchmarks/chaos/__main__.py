@@ -79,6 +79,9 @@ def measure(
         "database": database,
         "runs": len(claims),
         "express": sum(job.express for job in jobs),
+        "by_callers": sum(job.has_caller for job in jobs),
+        "calls": sum(len(claim.calls) for claim in claims),
+        "resends": dict(rig.resends),
         "committed": sum(claim.outcome == "committed" for claim in claims),
         "faults": sum(fired.values()),
         **{kind: len(found) for kind, found in findings.items()},
@@ -107,6 +110,7 @@ def show(reports: list[Report]) -> None:
 
     table = [row("runs"), row("express"), *rows("outcomes", "outcome"), row("faults")]
     table += [*rows("faults_by_kind", "fault"), *rows("second_application", "second application")]
+    table += [row("by_callers"), row("calls"), *rows("resends", "sent again after")]
     table += [*rows("terminated", "terminated, and then"), row("repeats_of_a_commit")]
     table += [row("stopped_at_the_commit"), row("asked_again"), *map(row, (*KINDS, "seconds"))]
     print_table(["", *(each["database"] for each in reports)], table)

@@ -32,6 +32,16 @@ Finding = tuple[str, str]  # one of KINDS, and what was found
 
 
 @dataclass(frozen=True)
+class Call:
+    """What a caller was told under one key."""
+
+    key: str
+    answers: tuple[Mapping[str, Any], ...]  # to each time that it was sent
+    verdict: str  # once people had answered
+    commits: bool  # its tool is the one that would
+
+
+@dataclass(frozen=True)
 class Claim:
     """What a run was asked to do, who approved it, and what it said. No outcome: it never ended."""
 
@@ -50,6 +60,7 @@ class Claim:
     is_terminated: bool = False  # then it returned nothing, and its claim is what its status says
     is_listed: bool = False  # for a person, once all runs are over
     first: "Claim | None" = None  # the earlier start, if this one repeats its id and input
+    calls: tuple[Call, ...] = ()  # if a caller proposed
 
     @property
     def starts(self) -> tuple["Claim", ...]:
@@ -79,6 +90,7 @@ def audit(
             *_limits(connection, claims),
             *_freezes(connection),
             *_closures(connection, claims),
+            *_rulings(connection, claims),
         ]
     engine.dispose()
     return {kind: [what for each, what in findings if each == kind] for kind in KINDS}
@@ -141,6 +153,27 @@ def _runs(connection: Connection, claims: Sequence[Claim]) -> Iterator[Finding]:
             line, needed = REVIEW[claim.kind]
             if claim.cents > line and len(claim.approvers) < needed:
                 yield "unapproved", f"{claim.id} paid, approved by {sorted(claim.approvers)}"
+
+
+def _rulings(connection: Connection, claims: Sequence[Claim]) -> Iterator[Finding]:
+    stands = _sums(
+        connection,
+        """SELECT ticket_id, amount_cents FROM refunds
+        UNION ALL SELECT id, balance_cents FROM wallets
+        UNION ALL SELECT payment_id, CASE kind WHEN 'payment' THEN 1 ELSE -1 END
+            FROM postings WHERE amount_cents > 0
+        UNION ALL SELECT client_id, 1 FROM invoices_issued
+            WHERE client_id NOT IN (SELECT id FROM clients)""",
+    )
+    for claim in (each for each in claims if each.calls):
+        for call in claim.calls:
+            # Until a terminated run has been seen through, its reasons can only be general.
+            said = [each["verdict"] if claim.is_terminated else each for each in call.answers]
+            if any(each != said[0] for each in said):
+                yield "misreported", f"{claim.id} gave its key {call.key} two answers: {said}"
+        done = sum(call.commits and call.verdict == "done" for call in claim.calls)
+        if done != (made := int(stands[claim.id] > 0)):
+            yield "misreported", f"{claim.id} said done {done} times, and the tables say {made}"
 
 
 def _charges(

@@ -3,7 +3,10 @@
 import asyncio
 from concurrent.futures import ThreadPoolExecutor
 
+import httpx2
+
 from benchmarks.chaos.audit import Claim
+from benchmarks.chaos.caller import CallersRun
 from benchmarks.chaos.faults import LONG_OUTAGES
 from benchmarks.chaos.listing import as_listed, watch
 from benchmarks.chaos.patience import Patience
@@ -25,10 +28,13 @@ async def drive(rig: Rig, jobs: list[Job], due: dict[int, list[str]]) -> list[Cl
     places, open_runs = asyncio.Semaphore(AT_ONCE), asyncio.Semaphore(MOST_OPEN)
     waiting: set[str] = set()
     patience, one_outage = Patience(PATIENCE_SECONDS + rig.outage), asyncio.Lock()
+    http = httpx2.AsyncClient(timeout=60, trust_env=False)
     watching = asyncio.create_task(watch(rig.database_url, waiting))
 
     async def follow(job: Job) -> Claim:
-        following = asyncio.create_task(Run(client, rig, job, waiting).follow(patience))
+        given = client, rig, job, waiting
+        run = CallersRun(*given, http) if job.has_caller else Run(*given)
+        following = asyncio.create_task(run.follow(patience))
         await asyncio.wait([following], timeout=STALLED_SECONDS)
         places.release()
         claim = await following
@@ -41,7 +47,7 @@ async def drive(rig: Rig, jobs: list[Job], due: dict[int, list[str]]) -> list[Cl
                 await asyncio.to_thread(rig.outages[kind])
 
     runs = []
-    async with asyncio.TaskGroup() as group:
+    async with http, asyncio.TaskGroup() as group:
         for number, job in enumerate(jobs):
             await open_runs.acquire()
             await places.acquire()

@@ -26,6 +26,7 @@ DECK = {
     "repeat_after_end": 4,
     "repeat_after_termination": 3,
     "rolling_deploy": 1,
+    "kill_server": 4,
     "kill": 4,
     "model_hangs": 3,
     "reset_midway": 5,

@@ -31,7 +31,7 @@ TERMINATES_WITHIN = 3  # seconds of the start, which is about as long as a run t
 _ANY_MOMENT = "at any moment"
 
 
-async def _insist(request: Callable[[], Awaitable[T]]) -> T:
+async def insist(request: Callable[[], Awaitable[T]]) -> T:
     while True:
         try:
             return await request()
@@ -40,6 +40,8 @@ async def _insist(request: Callable[[], Awaitable[T]]) -> T:
 
 
 class Run:
+    may_be_repeated = True
+
     def __init__(self, client: Client, rig: Rig, job: Job, waiting: set[str]) -> None:
         self.client, self.rig, self.job, self.waiting = client, rig, job, waiting
         self.handle = client.get_workflow_handle(job.id)
@@ -56,9 +58,9 @@ class Run:
             async with patience.lasting():
                 ended = await self._first_start()
                 when = "termination" if ended["outcome"] == "terminated" else "end"
-                if self.rig.faults.take(f"repeat_after_{when}"):
+                if self.may_be_repeated and self.rig.faults.take(f"repeat_after_{when}"):
                     first, self.approvers, self.shown = self._claim(ended), set(), set()
-                    await _insist(lambda: self._start(WorkflowIDReusePolicy.ALLOW_DUPLICATE))
+                    await insist(lambda: self._start(WorkflowIDReusePolicy.ALLOW_DUPLICATE))
                     ended = await self._attend()
                 result = ended
         await asyncio.gather(*self.meddling)
@@ -66,14 +68,14 @@ class Run:
 
     async def _first_start(self) -> dict[str, Any]:
         job, faults = self.job, self.rig.faults
-        await _insist(lambda: self._start(WorkflowIDReusePolicy.REJECT_DUPLICATE))
+        await insist(lambda: self._start(WorkflowIDReusePolicy.REJECT_DUPLICATE))
         self._meddle(MEDDLES_AT_START, within=1)
         if faults.take("reset_midway"):
             await asyncio.sleep(self.dice.random())
-            await _insist(lambda: self._reset(f"{job.id} midway"))
+            await insist(lambda: self._reset(f"{job.id} midway"))
         ended = await (self._terminate() if faults.take("terminate") else self._attend())
         if ended["outcome"] in COMMITS and faults.take("reset_after_end"):
-            await _insist(lambda: self._reset(f"{job.id} after its end"))
+            await insist(lambda: self._reset(f"{job.id} after its end"))
             ended = await self._attend()
         return ended
 
@@ -118,7 +120,7 @@ class Run:
     async def _attend(self) -> dict[str, Any]:
         answering = asyncio.create_task(self._answer_when_asked())
         try:
-            return dict(await _insist(self.handle.result))
+            return dict(await insist(self.handle.result))
         except WorkflowFailureError as failure:
             outcome = "terminated" if isinstance(failure.cause, TerminatedError) else "failed"
             return {"outcome": outcome, "reason": str(failure.cause)}
@@ -137,7 +139,7 @@ class Run:
 
         attending = asyncio.create_task(self._attend())
         await asyncio.wait([attending], timeout=self.dice.uniform(0, TERMINATES_WITHIN))
-        await _insist(request)
+        await insist(request)
         ended = await attending
         if ended["reason"] != _ANY_MOMENT:
             self.rig.faults.put_back("terminate")

@@ -16,6 +16,7 @@ from stategate.storage import Database
 Kind = Literal["refund", "payment", "credit", "closure"]
 
 RUNS_PER_PARTY = 80  # few customers and payers, so that their limits are reached
+RUNS_PER_CALLER = 5  # no divisor of the number of kinds, so that callers get each
 PAYEES = 3
 ORDER_CENTS = 90_000
 # Every other payer runs dry. The rest reach their daily limit first.
@@ -46,6 +47,7 @@ class Job:
     party: int  # which customer or payer
     other: int  # which of the customer's orders, or which payee
     is_approved: bool  # if it comes to people
+    has_caller: bool = False  # who proposes over HTTP, in the model's place
 
     @property
     def agent(self) -> str:
@@ -99,6 +101,7 @@ def plan(runs: int, seed: int, express: float) -> list[Job]:
                 party=party,
                 other=dice.randrange(12),
                 is_approved=dice.random() < 0.8,
+                has_caller=number % RUNS_PER_CALLER == RUNS_PER_CALLER - 1,
             )
         )
     return jobs

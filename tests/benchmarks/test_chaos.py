@@ -5,7 +5,7 @@ import pytest
 from sqlalchemy import create_engine, text
 
 from benchmarks.chaos.__main__ import main, measure, show
-from benchmarks.chaos.audit import KINDS, Claim, audit
+from benchmarks.chaos.audit import KINDS, Call, Claim, audit
 from benchmarks.chaos.faults import DECK, LONG_OUTAGES, Faults, schedule
 from benchmarks.chaos.workload import Job, plan
 
@@ -50,6 +50,11 @@ IN_DOUBT = {"outcome": "incomplete", "effect": "unknown", "is_listed": True}
 PAID = replace(CLAIMS[2], result={"outcome": "committed", "state": "COMMITTED"})
 TERMINATED = replace(CLAIMS[2], outcome="terminated", is_terminated=True)
 NO_CREDIT = "UPDATE wallets SET balance_cents = 0"
+DONE, DENIED = {"verdict": "done"}, {"verdict": "denied"}
+
+
+def told(verdict, *answers):
+    return {"calls": (Call("k", answers, verdict, commits=True),)}
 
 
 def case(kinds, sql="", log=(CHARGE,), opening=300_000, **changed):
@@ -67,6 +72,11 @@ def case(kinds, sql="", log=(CHARGE,), opening=300_000, **changed):
         case("", NO_CREDIT, credit={"outcome": "expired", "has_deadline": True}),
         case("", credit={"first": PAID, "result": PAID.result}),
         case("", credit={"first": TERMINATED}),
+        case("", **{each.id: told("done", DONE, DONE) for each in CLAIMS}),
+        case("", REVERSAL, log=[], payment=REVERSED | told("denied", DENIED)),
+        case("misreported", REVERSAL, log=[], payment=REVERSED | told("done", DONE)),
+        case("misreported", credit=told("done", DONE, DONE | {"result": 1})),
+        case("misreported", closure=told("denied", DENIED)),
         case("failed", NO_CREDIT, credit={"outcome": "failed"}),
         case("failed", NO_CREDIT, credit={"outcome": "expired"}),
         case("failed", NO_CREDIT, credit={"outcome": "terminated"}),
@@ -158,11 +168,12 @@ def test_a_wrong_call_exits_with_2(wrong):
 @pytest.mark.timeout(900)
 def test_a_slice_under_faults_leaves_the_money_right(tmp_path):
     file = tmp_path / "report.json"
-    options = ["--runs=15", "--faults=17", "--outage=1", "--database=sqlite"]
+    options = ["--runs=15", "--faults=18", "--outage=1", "--database=sqlite"]
     status = main([*options, f"--report={file}"])
     [report] = json.loads(file.read_text())
     assert (report["findings"], report["runs"], status) == ([], 15, 0)
     assert report["committed"] > 0
+    assert report["calls"] >= report["by_callers"] == 3
     certain = {"temporal_restart", "repeat_after_end", "model_down", "database_down"}
     assert {"kill_after_commit", *certain} <= set(report["faults_by_kind"])
 

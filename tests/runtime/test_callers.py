@@ -4,6 +4,8 @@ import asyncio
 import json
 
 import pytest
+from temporalio.api.common.v1 import WorkflowExecution
+from temporalio.api.workflowservice.v1 import ResetWorkflowExecutionRequest
 from temporalio.client import WorkflowUpdateFailedError
 
 from activities.refund import refunds
@@ -121,3 +123,22 @@ async def test_a_client_that_waits_asks_nothing_meanwhile(world, monkeypatch):
         assert len(asked) <= 3
         await RunHandle(world.client, run.id).approve(waiting.request, by="dana")
         assert (await decided).result == {"receipt": "to ada"}
+
+
+async def test_after_a_reset_a_call_that_is_sent_again_acts_once(world):
+    async with worker(world, desk):
+        run = await world.start(desk, {}, proposer="caller", database=world.database)
+        first = [await run.propose("note", {"text": key}, key=key) for key in "ab"]
+        events = (await world.raw(run).fetch_history()).events
+        task = next(x for x in events if x.HasField("workflow_task_completed_event_attributes"))
+        await world.client.workflow_service.reset_workflow_execution(
+            ResetWorkflowExecutionRequest(
+                namespace=world.client.namespace,
+                workflow_execution=WorkflowExecution(workflow_id=run.id),
+                workflow_task_finish_event_id=task.event_id,
+                request_id=run.id,
+            )
+        )
+        assert [await run.propose("note", {"text": key}, key=key) for key in "ba"] == first[::-1]
+        assert (await run.propose("note", {"text": "c"})).verdict == "done"
+    assert [row.text for row in rows(world, notes)] == list("abc")

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+from sqlalchemy import Connection
+
+from stategate import journal
 from stategate.errors import InputError, StategateError
 from stategate.gate import events as e
 from stategate.gate.fold import after, begin
@@ -57,6 +60,17 @@ def followed(entries: Iterable[Entry], key: str | None) -> tuple[Followed | None
     if run is None:
         raise StategateError("this run's journal has no beginning: run `stategate verify`")
     return found, run
+
+
+def entries_for(connection: Connection, name: str, key: str | None) -> list[Entry]:
+    """A run's chain. After a reset, the fork on which the call with this key first committed."""
+    row = journal.find_run(connection, name)
+    heads = journal.heads_of(connection, row.id) if key else []
+    forks = (list(journal.chain(connection, row.id, head)) for head in heads if len(heads) > 1)
+    committed = [each for each in forks if (call := followed(each, key)[0]) and call.commit]
+    if committed:
+        return min(committed, key=lambda entries: entries[-1].at)
+    return list(journal.chain(connection, row.id, row.head))
 
 
 def after_the_end(entries: Iterable[Entry], proposal: Propose) -> Ruling:

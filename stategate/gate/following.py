@@ -53,8 +53,8 @@ def _after(call: Followed, before: Run, run: Run, event: e.Event) -> Followed:
             who = "the user to confirm" if event.confirmation else "a person to approve"
             return _waiting(call, run, event.id, f"it waits for {who} it")
         case e.Frozen() if not (run.queue or run.staged):  # the call itself is through
-            reason = filter(None, (call.now.reason, f"a person has to raise {event.budget} now"))
-            return call.at_rest(run.state, is_over=True, request=event.id, reason="; ".join(reason))
+            parts = filter(None, (call.now.reason, f"a person has to raise {event.budget} now"))
+            return call.at_rest(run.state, is_over=True, request=event.id, reason="; ".join(parts))
         case e.Frozen():
             return _waiting(call, run, event.id, f"it waits for a person to raise {event.budget}")
         case e.Answered(verdict="edit"):

@@ -11,5 +11,6 @@ from .store import events_of as events_of
 from .store import events_of_kind as events_of_kind
 from .store import execution_at as execution_at
 from .store import find_run as find_run
+from .store import heads_of as heads_of
 from .store import line_to as line_to
 from .store import recorded_step as recorded_step

@@ -76,6 +76,12 @@ def chain(connection: Connection, run_id: str, head: str) -> Iterator[Entry]:
         yield from (_entry(row) for row in rows if row.hash in wanted)
 
 
+def heads_of(connection: Connection, run_id: str) -> list[str]:
+    """The last entry of each of the run's forks."""
+    links = connection.execute(_LINKS, {"run": run_id}).all()
+    return sorted({row.hash for row in links} - {row.parent for row in links})
+
+
 def event_at(connection: Connection, run_id: str, head: Head, seq: int) -> Event | None:
     """None where the chain that leads to `head` has no such entry, or its body is erased."""
     if not 1 <= seq <= head.seq:

@@ -146,7 +146,10 @@ class RunHandle:
             if not (isinstance(error, NoSuchRun) or str(error) == ENDED):
                 raise
             return await self._after_the_end(proposal)
-        return await self._in_full(Ruling.model_validate(told))
+        ruling = Ruling.model_validate(told)
+        if ruling.verdict == "denied" and ruling.outcome and proposal.key and self._database:
+            return await self._after_the_end(proposal)  # it may have committed before a reset
+        return await self._in_full(ruling)
 
     async def ruling(self, key: str) -> Ruling | None:
         """On an earlier call as it stands now. None while the run is at work on it."""
@@ -154,7 +157,7 @@ class RunHandle:
             return await self._in_full(Ruling.model_validate(kept["now"]))
         if not self._database:
             raise InputError(f"none of the last calls has the key {key!r}: give database=")
-        if (call := (await self._from_journal(lambda x: callers.followed(x, key)))[0]) is None:
+        if (call := (await self._from_journal(key, lambda x: callers.followed(x, key)))[0]) is None:
             raise InputError(f"no call has the key {key!r}")
         return call.now if call.stands else None
 
@@ -180,19 +183,22 @@ class RunHandle:
     async def _in_full(self, ruling: Ruling) -> Ruling:
         if not (ruling.abridged and self._database):
             return ruling
-        return await self._from_journal(lambda entries: callers.in_full(entries, ruling))
+        return await self._from_journal(ruling.key, lambda x: callers.in_full(x, ruling))
 
     async def _after_the_end(self, proposal: Propose) -> Ruling:
         if self._database:
-            return await self._from_journal(lambda x: callers.after_the_end(x, proposal))
+            key = proposal.key
+            return await self._from_journal(key, lambda x: callers.after_the_end(x, proposal))
         if proposal.key and (kept := await self._kept(proposal.key)):
             return Ruling.model_validate(kept["first"])
         result = await self.result()
+        if result.rule == "receipt":
+            raise InputError("the run was reset, so only its journal has rulings: give database=")
         return ended_before(proposal.key or "", result.state, result.outcome)
 
-    async def _from_journal(self, find: Callable[[list[journal.Entry]], T]) -> T:
+    async def _from_journal(self, key: str | None, find: Callable[[list[journal.Entry]], T]) -> T:
         database, run = cast(Database, self._database), await self._run_id()
-        return await in_thread(database.read, lambda c: find(journal.entries_of(c, run)))
+        return await in_thread(database.read, lambda c: find(callers.entries_for(c, run, key)))
 
     async def _run_id(self) -> str:
         return (self._known and self._known.run) or (await self.status()).run or self.id

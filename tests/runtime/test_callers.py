@@ -125,7 +125,7 @@ async def test_a_client_that_waits_asks_nothing_meanwhile(world, monkeypatch):
         assert (await decided).result == {"receipt": "to ada"}
 
 
-async def test_after_a_reset_a_call_that_is_sent_again_acts_once(world):
+async def test_after_a_reset_a_call_that_is_sent_again_keeps_its_ruling(world):
     async with worker(world, desk):
         run = await world.start(desk, {}, proposer="caller", database=world.database)
         first = [await run.propose("note", {"text": key}, key=key) for key in "ab"]
@@ -140,5 +140,8 @@ async def test_after_a_reset_a_call_that_is_sent_again_acts_once(world):
             )
         )
         assert [await run.propose("note", {"text": key}, key=key) for key in "ba"] == first[::-1]
-        assert (await run.propose("note", {"text": "c"})).verdict == "done"
-    assert [row.text for row in rows(world, notes)] == list("abc")
+        assert (await run.propose("note", {"text": "c"}, key="c")).verdict == "denied"
+        assert (await run.result()).outcome == "committed"
+        with pytest.raises(InputError, match="was reset"):
+            await RunHandle(world.client, run.id).propose("note", {"text": "b"}, key="b")
+    assert [row.text for row in rows(world, notes)] == list("ab")

@@ -1,8 +1,9 @@
 """A caller's proposal. It is written down as a model's would be, unless it was made before."""
 
 from dataclasses import replace
+from functools import partial
 
-from stategate import journal
+from stategate import journal, ledger
 from stategate.agent.sealing import unseal
 from stategate.engine import callers
 from stategate.engine.protocol import Progress
@@ -10,6 +11,7 @@ from stategate.engine.step import Done, Step
 from stategate.engine.write import write_step
 from stategate.errors import InputError
 from stategate.gate import events as e
+from stategate.gate.advance import end
 from stategate.gate.decide import offered
 from stategate.gate.needs import Finish, Wait
 from stategate.gate.rulings import Ruling, out_of_turn
@@ -25,6 +27,9 @@ MOST_OUT_OF_TURN = 100  # they cost no hop, so nothing else bounds the journal
 async def hear(step: Step) -> Done:
     if not isinstance(step.advance(), Wait | Finish):  # a deploy has made work that comes first
         return await in_thread(write_step, step)
+    if await _lacks_a_commit(step):  # what it would tell its caller could be false
+        step.add(end(step.run, "rejected", "the run was reset after a commit", "receipt"))
+        return await in_thread(write_step, step)
     run, ruling, refusal = step.run, None, None
     try:
         proposal = _proposal(step)
@@ -36,6 +41,14 @@ async def hear(step: Step) -> Done:
         # In the journal, it could be taken for the answer to the next call after a crash.
         refusal = clip(str(error), 600)
     return replace(await in_thread(write_step, step), repeated=ruling, refusal=refusal)
+
+
+async def _lacks_a_commit(step: Step) -> bool:
+    run = step.run
+    if step.execution == run.id or run.ended or run.sending:
+        return False
+    find = partial(ledger.find_receipt, run_id=run.id, ordinal=run.commits + 1)
+    return await in_thread(step.database.read, find) is not None
 
 
 def report(step: Step, done: Done, made: Progress) -> None:

@@ -2,6 +2,9 @@
 
 from collections.abc import Iterable
 
+from sqlalchemy import Connection
+
+from stategate import journal
 from stategate.errors import InputError, StategateError
 from stategate.gate import events as e
 from stategate.gate.fold import after, begin
@@ -22,7 +25,7 @@ class KeyReused(InputError):
 
 def repeated(run: Run, proposal: Propose) -> Ruling | None:
     """Without a key, a write or an effect that equals the last one is that one, sent again."""
-    last = run.last_change
+    last = run.call if run.call and not run.call.is_over else run.last_change
     if proposal.key or not last or not is_same(last, proposal):
         return None
     offered = list(run.offer.tools) if run.offer else []
@@ -57,6 +60,17 @@ def followed(entries: Iterable[Entry], key: str | None) -> tuple[Followed | None
     if run is None:
         raise StategateError("this run's journal has no beginning: run `stategate verify`")
     return found, run
+
+
+def entries_for(connection: Connection, name: str, key: str | None) -> list[Entry]:
+    """A run's chain. After a reset, the fork on which the call with this key first committed."""
+    row = journal.find_run(connection, name)
+    heads = journal.heads_of(connection, row.id) if key else []
+    forks = (list(journal.chain(connection, row.id, head)) for head in heads if len(heads) > 1)
+    committed = [each for each in forks if (call := followed(each, key)[0]) and call.commit]
+    if committed:
+        return min(committed, key=lambda entries: entries[-1].at)
+    return list(journal.chain(connection, row.id, row.head))
 
 
 def after_the_end(entries: Iterable[Entry], proposal: Propose) -> Ruling:

@@ -4,7 +4,7 @@ UV := .tools/bin/uv
 BIN := .venv/bin
 INSTALLED := .venv/.installed
 
-.PHONY: demo test lint install test-model test-install test-lowest test-newest
+.PHONY: demo test lint install test-model test-ag-ui test-install test-lowest test-newest
 
 demo: $(INSTALLED)
 	@$(BIN)/stategate demo
@@ -23,6 +23,11 @@ install: $(INSTALLED)
 # Asks the model in the environment, which may cost money.
 test-model: $(INSTALLED)
 	$(BIN)/pytest tests/models/real_model.py
+
+# Needs node and npm.
+test-ag-ui: $(INSTALLED)
+	npm install --prefix .tools/ag-ui --no-save --no-package-lock --ignore-scripts @ag-ui/client@1
+	NODE_PATH=.tools/ag-ui/node_modules $(BIN)/pytest -x --timeout 40 tests/gateway/real_ag_ui.py
 
 test-install: | $(UV)
 	.tools/bin/python .ci/check_install.py wheel

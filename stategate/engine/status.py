@@ -35,7 +35,7 @@ def status_of(view: View, deployment: Deployment) -> Json:
         "limits": run.budget.model_dump(mode="json"),
         "frozen": run.frozen is not None,
         "freeze": run.frozen and run.frozen.model_dump(mode="json", exclude={"kind"}),
-        "pending": run.request and _pending(run, run.request, veil(rules, run)),
+        "pending": run.request and pending_of(run, run.request, veil(rules, run)),
         "effects": _effects(run),
         "commits": run.commits,
         "unfinished": _mask(run, run.ended.reason) if run.ended and is_incomplete else None,
@@ -107,7 +107,7 @@ def result_of(run: Run) -> Json:
     }
 
 
-def _pending(run: Run, request: Request, mask: Mask) -> Json:
+def pending_of(run: Run, request: Request, mask: Mask) -> Json:
     asked = request.asked
     content = {
         "summary": asked.summary,

@@ -246,6 +246,7 @@ class Heard(Record):
     kind: Literal["heard"] = "heard"
     text: str
     attachments: tuple[Attachment, ...] | None = None
+    key: str | None = None  # the sender's, for this message
 
 
 class Frozen(Record):

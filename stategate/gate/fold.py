@@ -84,6 +84,8 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
             run.turn, run.listening_until = None, event.until
         case e.Heard():
             run.words = (*run.words, event.text)[-KEPT:]
+            if event.key:
+                run.message_keys = (*run.message_keys, event.key)[-KEPT:]
             run.listening_until, run.strikes, run.tries = None, 0, 0
             _person_spoke(run)
             _waited(run)

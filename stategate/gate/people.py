@@ -125,7 +125,9 @@ def hear(rules: Rules, run: Run, signal: s.Signal, sender: Person) -> list[e.Eve
 
 
 def _say(rules: Rules, run: Run, signal: s.Say) -> list[e.Event]:
-    heard = e.Heard(text=signal.text, attachments=signal.attachments or None)
+    if signal.key in run.message_keys:
+        raise InputError("a message with this key has been heard already")
+    heard = e.Heard(text=signal.text, attachments=signal.attachments or None, key=signal.key)
     if run.request and run.request.asked.confirmation:  # words are never a yes
         return [_sent_back(rules, run, run.request.asked, "the user did not confirm it"), heard]
     node = rules.nodes.get(run.state)

@@ -138,6 +138,7 @@ class Run:
     spent: Spent = field(default_factory=Spent)
     path: tuple[str, ...] = ()
     words: tuple[str, ...] = ()  # what the user said
+    message_keys: tuple[str, ...] = ()
     secrets: tuple[str, ...] = ()
     chosen_secrets: frozenset[str] = frozenset()  # those that first came in a call's arguments
     deployed: datetime | None = None  # when the worker that brought its graph was started

@@ -117,6 +117,7 @@ class Say(Record):
     name: ClassVar[str] = "say"
     text: str = Field(pattern=r"\S")
     attachments: tuple[Attachment, ...] = ()
+    key: str | None = Field(default=None, min_length=1, max_length=200)  # a repeat is refused
 
 
 class Propose(Record):

@@ -1,5 +1,6 @@
 """The routes under /api."""
 
+import asyncio
 from functools import partial
 from typing import Literal
 
@@ -7,11 +8,13 @@ from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
+from stategate.attachments.attachment import MAX_BYTES, Attachment
 from stategate.engine.reports import Report, Status
 from stategate.errors import InputError
 from stategate.gate.audience import Person
 from stategate.gate.rulings import Ruling
 from stategate.gate.signals import SIGNALS, read_proposal
+from stategate.gateway.events import events
 from stategate.gateway.http import body_of, fields_of, number_in, reply, wait_in
 from stategate.gateway.limits import in_time
 from stategate.gateway.openapi import Operation
@@ -21,6 +24,7 @@ from stategate.gateway.tokens import Application, Bearer, OneRun
 from stategate.gateway.views import offer_of, report_for, status_for
 from stategate.inbox import lists
 from stategate.jsondata import Json, Record, validate
+from stategate.runtime.uploads import upload
 from stategate.storage import uuid7
 
 
@@ -50,6 +54,14 @@ class Offer(Report):
     instructions: str
     prompt: str
     tools: list[Json]
+
+
+class Uploaded(Report):
+    id: str
+    type: str
+    size: int
+    tokens: int
+    upload: str
 
 
 class Waiting(Report):
@@ -129,6 +141,17 @@ async def signal(name: str, gateway: Gateway, request: Request, who: Bearer) -> 
     return reply({"id": request.path_params["id"], **status_for(who, found)})
 
 
+async def attach(gateway: Gateway, request: Request, who: Bearer) -> Response:
+    if not isinstance(who, Application):
+        raise forbidden("only the application's token stores a file")
+    data, name = await body_of(request, MAX_BYTES), request.query_params.get("name", "")
+    try:
+        file = await asyncio.to_thread(Attachment.from_bytes, data, name)
+    except InputError as error:
+        raise invalid(error) from None
+    return reply(await asyncio.to_thread(upload, file, None, gateway.database), 201)
+
+
 async def pending(gateway: Gateway, request: Request, who: Bearer) -> Response:
     if not isinstance(who, Person):
         raise forbidden("only an approver's token lists what waits")
@@ -177,6 +200,18 @@ OPERATIONS = [
         query={"key": "The call's", **_WAIT},
     ),
     Operation("GET", f"{_RUN}/tools", tools, "The tools on offer", "any", None, Offer),
+    Operation("GET", f"{_RUN}/events", events, "Follow a run", "application", None, None),
+    Operation(
+        "POST",
+        "/attachments",
+        attach,
+        "Store the image or PDF that is the body, for an input or a `say`",
+        "application",
+        None,
+        Uploaded,
+        query={"name": "The file's"},
+        status=201,
+    ),
     *(
         Operation(
             "POST",

@@ -1,6 +1,6 @@
 """Opening runs and reaching them, for whoever may. Each protocol goes through here."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from importlib.util import find_spec
 from typing import Any, Literal
 
@@ -54,6 +54,9 @@ class ServedRun(RunHandle):
             with self._errors():
                 require_not_cut_short(await self._handle.describe())
         return status
+
+    def progress(self) -> AsyncIterator[tuple[Status, str]]:
+        return self._progress()
 
     async def send(self, name: str, fields: Json) -> Status:
         return await self._send(name, **fields)

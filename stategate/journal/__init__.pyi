@@ -5,6 +5,7 @@ from .entries import body_hash as body_hash
 from .entries import entry_hash as entry_hash
 from .store import append as append
 from .store import chain as chain
+from .store import chain_after as chain_after
 from .store import entries_of as entries_of
 from .store import event_at as event_at
 from .store import events_of as events_of

@@ -76,6 +76,16 @@ def chain(connection: Connection, run_id: str, head: str) -> Iterator[Entry]:
         yield from (_entry(row) for row in rows if row.hash in wanted)
 
 
+def chain_after(connection: Connection, run_id: str, known: Head, head: str) -> list[Entry] | None:
+    """The entries between two heads. None if `known` is on another fork."""
+    rows = connection.execute(_ENTRIES.where(_c.seq > known.seq), {"run": run_id})
+    unseen, line = {row.hash: row for row in rows}, []
+    while head in unseen:
+        line.append(unseen.pop(head))
+        head = line[-1].parent
+    return [_entry(row) for row in reversed(line)] if head == known.hash else None
+
+
 def event_at(connection: Connection, run_id: str, head: Head, seq: int) -> Event | None:
     """None where the chain that leads to `head` has no such entry, or its body is erased."""
     if not 1 <= seq <= head.seq:

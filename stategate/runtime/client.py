@@ -34,7 +34,7 @@ from stategate.gate.signals import Propose, Signed, read_proposal, read_signal
 from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.runtime.connection import task_queue
-from stategate.runtime.drafts import Draft, Reader, pause_after
+from stategate.runtime.drafts import Draft, Reader, draft_after, pause_after
 from stategate.runtime.mailbox import ENDED
 from stategate.runtime.news import News
 from stategate.runtime.page import command_about
@@ -201,25 +201,42 @@ class RunHandle:
         self, on_stall: Callable[[Stalled], object] | None = None
     ) -> AsyncIterator[Draft]:
         """The reply as it is written, until the run waits or has ended. The last draft is final."""
-        reader, told, turns = Reader(self._client), None, None
-        while True:
-            with self._errors():
-                found = await self._handle.describe()
-            require_not_cut_short(found)
-            await reader.hear(found)
-            status, reply = await self.status(), None
+        text, told, turns = "", None, None
+        async for status, heard in self._progress():
+            reply = None
             if turns is not None and status.turns > turns:
                 # In a deploy, a worker that lacks the query may get it.
                 with self._errors(), suppress(WorkflowQueryFailedError):
                     reply = await self._handle.query(REPLY_AFTER, turns, rpc_timeout=PATIENCE)
             turns = status.turns
-            if draft := reader.draft(status, reply):
+            if draft := draft_after(text, heard, status, reply):
+                text = draft.text
                 yield draft
                 if draft.is_final:
                     return
-            if status.stalled and status.stalled != told and on_stall and not reader.text:
+            if status.stalled and status.stalled != told and on_stall and not text:
                 on_stall(told := status.stalled)
-            await asyncio.sleep(pause_after(reader.text))
+
+    async def _progress(self) -> AsyncIterator[tuple[Status, str]]:
+        """The status, and the words that a model had written just before, until the run has ended.
+
+        The status is asked for only once the run has moved. Until then it is the same object.
+        """
+        reader, news, status = Reader(self._client), News(self._client, self.id), None
+        while True:
+            with self._errors():
+                found = await self._handle.describe()
+            require_not_cut_short(found)
+            if await reader.hear(found) or status is None:
+                status = await self.status()
+            yield status, reader.heard
+            if status.is_over:
+                return
+            if reader.expects_words:  # they add nothing to the history
+                await asyncio.sleep(pause_after(reader.heard))
+            else:
+                with self._errors():
+                    await news.wait()
 
     async def result(self) -> Result:
         """Raises `RunFailed` for a run that failed, or was cancelled before any commit."""

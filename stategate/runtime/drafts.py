@@ -87,45 +87,53 @@ async def _post(*details: Json) -> None:
 
 class Reader:
     def __init__(self, client: Client) -> None:
-        self.text = ""
+        self.heard = ""
+        self.expects_words = False
         self._client = client
         self._attempt: tuple[str, str, int] | None = None
-        self._heard = ""
+        self._place: tuple[str, int] | None = None
 
-    async def hear(self, found: WorkflowExecutionDescription) -> None:
+    async def hear(self, found: WorkflowExecutionDescription) -> bool:
+        """Whether the run has moved since the last description, by more than its words."""
+        pending = found.raw_description.pending_activities
+        turn = activity_name("propose")
+        self.expects_words = {turn, BOARD} <= {each.activity_type.name for each in pending}
         running = {
             each.activity_type.name: each
-            for each in found.raw_description.pending_activities
+            for each in pending
             if each.state == PendingActivityState.PENDING_ACTIVITY_STATE_STARTED
         }
-        step = running.get(activity_name("propose"))
+        step, place = running.get(turn), (found.run_id, found.history_length)
         attempt = (found.run_id, step.activity_id, step.attempt) if step else None
+        has_moved, self._place = place != self._place, place
         if attempt != self._attempt:
-            self._attempt, self._heard = attempt, ""
-        if not (step and BOARD in running):
-            return
-        context = WorkflowSerializationContext(
-            namespace=self._client.namespace, workflow_id=found.id
-        )
-        converter = self._client.data_converter.with_context(context)
-        for sent in await converter.decode(running[BOARD].heartbeat_details.payloads):
-            # A worker that was given up on may have left its words, or still be writing.
-            if (sent["step"], sent["attempt"]) == (step.activity_id, step.attempt):
-                self._heard = sent["text"]
+            # While a workflow task runs, the end of a turn is not in the history yet.
+            has_moved |= self._attempt is not None
+            self._attempt, self.heard = attempt, ""
+        if step and BOARD in running:
+            context = WorkflowSerializationContext(
+                namespace=self._client.namespace, workflow_id=found.id
+            )
+            converter = self._client.data_converter.with_context(context)
+            for sent in await converter.decode(running[BOARD].heartbeat_details.payloads):
+                # A worker that was given up on may have left its words, or still be writing.
+                if (sent["step"], sent["attempt"]) == (step.activity_id, step.attempt):
+                    self.heard = sent["text"]
+        return has_moved
 
-    def draft(self, status: Status, reply: str | None) -> Draft | None:
-        """None if nothing is new. The status must be later than what was heard.
 
-        `reply` is one that was made since the last status, and that the run may have moved on from.
-        """
-        is_final = reply is not None or status.is_waiting or status.is_over
-        if reply is not None:
-            text = reply
-        elif is_final:
-            text = (status.reply or "") if status.listening and status.is_waiting else ""
-        else:
-            text = self.text if status.listening else self._heard
-        before, self.text = self.text, text
-        if text == before and not is_final:
-            return None
-        return Draft(text, text.removeprefix(before), not text.startswith(before), is_final)
+def draft_after(before: str, heard: str, status: Status, reply: str | None) -> Draft | None:
+    """None if nothing is new. The status must be no older than what was heard.
+
+    `reply` is one that was made since the last status, and that the run may have moved on from.
+    """
+    is_final = reply is not None or status.is_waiting or status.is_over
+    if reply is not None:
+        text = reply
+    elif is_final:
+        text = (status.reply or "") if status.listening and status.is_waiting else ""
+    else:
+        text = before if status.listening else heard
+    if text == before and not is_final:
+        return None
+    return Draft(text, text.removeprefix(before), not text.startswith(before), is_final)

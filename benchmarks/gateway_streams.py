@@ -59,7 +59,7 @@ agents = [Agent(name="echo", graph=Talk, tools=tools, instructions="Talk.")]
 
 
 def echo(turn: Turn) -> str:
-    return "I heard " + re.findall(r"chat-\d+", turn.text)[-1]
+    return "I heard " + str(re.findall(r"chat-\d+", turn.text)[-1])
 
 
 @asynccontextmanager
@@ -124,12 +124,18 @@ async def hold(pid: int, http: httpx2.AsyncClient, count: int) -> dict[str, floa
             stream = await stack.enter_async_context(http.stream("GET", f"/api/runs/{id}/events"))
             streams[id] = stream.raise_for_status().aiter_lines()
             await expect(streams[id], "status", "doing", "wait")
+            show(id, "open")
 
         async def talk(id: str) -> None:
             (await http.post(f"/api/runs/{id}/say", json={"text": id})).raise_for_status()
             await expect(streams[id], "message", "text", id)
             await expect(streams[id], "reply", "text", f"I heard {id}")
             delivered.append(id)
+            show(id, "has its reply")
+
+        def show(id: str, what: str) -> None:
+            if id.endswith(("49", "99")):
+                print(f"{time.strftime('%X')} {id} {what}, {peak_mb(pid)} MB", file=sys.stderr)
 
         delivered: list[str] = []
         await each_of((f"chat-{n}" for n in range(count)), _AT_ONCE, open_one)

@@ -99,7 +99,7 @@ class Page:
             await self.settle()
             if not text:
                 return
-            who = {name: message[name] for name in ("role", "name") if name in message}
+            who: Json = {name: message[name] for name in ("role", "name") if name in message}
             await self._out.send({"type": "TEXT_MESSAGE_START", "messageId": id, **who})
             was = {"content": ""}
         self._open = message

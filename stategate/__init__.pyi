@@ -24,7 +24,8 @@ from .errors import TryLater as TryLater
 from .gate.budgets import Budget as Budget
 from .gate.changes import Change as Change
 from .gate.rulings import Ruling as Ruling
-from .graph.guards import Fetched as Fetched
+from .graph.fetching import Fetched as Fetched
+from .graph.guards import Earlier as Earlier
 from .graph.guards import Now as Now
 from .graph.guards import ProposedAt as ProposedAt
 from .graph.guards import Words as Words

@@ -88,7 +88,12 @@ def _performed(
         return denial_by(call, refusal, "recheck")
     result, hidden = bodies.recorded(made.fact), tool.tool.hidden or None
     return e.Performed(
-        tool=tool.name, result=result, changes=made.changes, hidden=hidden, **marks(made.fact)
+        tool=tool.name,
+        result=result,
+        changes=made.changes,
+        hidden=hidden,
+        value=tool.value_in(made.fact),
+        **marks(made.fact),
     )
 
 

@@ -124,7 +124,13 @@ def _stop(node: Node, run: Run) -> e.Event | needs.Need | None:
     # An answer that came in time counts, however late it is acted on.
     if deadline and run.now >= deadline and not (node.state.ends or run.approved):
         return end(run, "expired", f"the deadline passed in {run.state}", "deadline")
-    return needs.Wait("resume", run.frozen.id, deadline) if run.frozen else None
+    if run.frozen:
+        return needs.Wait("resume", run.frozen.id, deadline)
+    limit = run.budget.value
+    if limit is not None and run.staged and run.value > limit:  # a body has worked it out
+        reason = f"what is staged brings the value to {run.value}, and the limit is {limit}"
+        return freeze(run, "value", reason, run.value - limit)
+    return None
 
 
 def _move(rules: Rules, run: Run, event: str) -> e.Event | needs.Need:

@@ -1,16 +1,17 @@
 """Arguments that the gate fills in: from a fact, a staged call, or an effect's result to come."""
 
 from functools import cache
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import Field, create_model
 
 from stategate.gate.events import Allowed
 from stategate.gate.run import Run
 from stategate.graph.markers import Bound
-from stategate.graph.tools import Tool, ToolInfo, info_of, is_staged_tool
+from stategate.graph.tools import Fact, Tool, ToolInfo, info_of, is_staged_tool
 from stategate.jsondata import Json
 
+F = TypeVar("F", bound=Fact)
 Takes = dict[str, tuple[str, str]]  # arguments that wait for a result, each with its fact and field
 _AWAITED = "__awaited__"
 
@@ -56,8 +57,15 @@ def class_for(tool: type[Tool], takes: Takes | None) -> type[Tool]:
     return _awaiting(tool, tuple(sorted(takes.items()))) if takes else tool
 
 
-def awaited_in(call: Tool) -> tuple[str, ...]:
+def awaited_in(call: Fact) -> tuple[str, ...]:
     return getattr(type(call), _AWAITED, ())
+
+
+def without_awaited(call: F) -> F:
+    """A guard that got at an argument without a value would be judging its stand-in."""
+    for name in awaited_in(call):
+        del call.__dict__[name]
+    return call
 
 
 def without_stand_ins(arguments: Json, takes: Takes | None) -> Json:

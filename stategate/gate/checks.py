@@ -8,18 +8,21 @@ from typing import Any
 from pydantic import BaseModel, ValidationError
 
 from stategate.errors import InputError
-from stategate.gate.bindings import Missing, awaited_in, bound_arguments
+from stategate.gate.bindings import Missing, awaited_in, bound_arguments, without_awaited
 from stategate.gate.events import Check
+from stategate.gate.history import earlier
 from stategate.gate.needs import Look
 from stategate.gate.run import Known, Run
 from stategate.gate.way import renumbered, results_of
-from stategate.graph.guards import Fetched, Guard, Parameter
+from stategate.graph.fetching import MAX_READS, values_at
+from stategate.graph.guards import Guard, Parameter
 from stategate.graph.rules import Rules
 from stategate.graph.tools import Fact, Read, Tool, ToolInfo, info_of
-from stategate.graph.values import call_from, call_json, fact_json, restored
+from stategate.graph.values import call_from, call_json, fact_json, own_copy, restored
 from stategate.jsondata import Json, canonical
 from stategate.text import clip
 
+_LAST = 10  # of a list of facts
 _SHOWN = 400  # characters of a value; the whole fact is in the journal anyway
 
 
@@ -29,7 +32,7 @@ def renewed(rules: Rules, run: Run, info: ToolInfo) -> Run | Look:
         name = bound.fact.__name__
         known, kind = run.facts.get(name), rules.facts.get(name)
         if known and kind and known.has_expired(kind, run.now):
-            found = _fact(rules, run, Parameter(name, "fact", kind), None, fresh=False)
+            found = _fact(rules, run, Parameter(name, "fact", kind), None, False, {})
             if isinstance(found, Look):
                 return found
             fact = Known(fact_json(found[0]), run.now, known.source)
@@ -66,7 +69,9 @@ def check(
                 inputs[each.name] = _whole(call, each.fields)
             elif each.source in ("now", "proposed"):
                 inputs[each.name] = proposed if proposed and each.source == "proposed" else run.now
-            elif isinstance(fact := _fact(rules, run, each, call, fresh), Look):
+            elif each.source == "earlier":
+                inputs[each.name] = earlier(rules, run, each)
+            elif isinstance(fact := _fact(rules, run, each, call, fresh, inputs), Look):
                 return fact
             else:
                 inputs[each.name], facts[each.name] = fact
@@ -92,24 +97,19 @@ def check(
 
 
 def _whole(call: Tool | None, fields: Iterable[str]) -> Tool | None:
-    """A guard that got at an argument without a value would be judging its stand-in."""
     awaited = awaited_in(call) if call else ()
     for name in (each for each in fields if each in awaited):
         raise Missing(f"{name} is known only after the commit")
-    if call and awaited:
-        call = call.model_copy()
-        for name in awaited:
-            del call.__dict__[name]
-    return call
+    return None if call is None else without_awaited(own_copy(call))
 
 
 def _fact(
-    rules: Rules, run: Run, parameter: Parameter, call: Tool | None, fresh: bool
+    rules: Rules, run: Run, parameter: Parameter, call: Tool | None, fresh: bool, before: Json
 ) -> tuple[Any, str] | Look:
-    """A parameter's value and the tool that supplied it."""
+    """A parameter's value and the tool that supplied it. `before` has the earlier ones' values."""
     try:
         if parameter.fetched:
-            return _looked(run, parameter, _fetch(run, parameter.fetched, call))
+            return _fetched(run, parameter, info_of(parameter.fetched.read), call, before)
         known = run.facts.get(parameter.type.__name__)
         if known is None:
             raise Missing(f"{parameter.type.__name__} is not known yet")
@@ -145,17 +145,35 @@ def _gives(call: Tool, fact: type[Fact]) -> bool:
     return isinstance(call, Read) and info_of(type(call)).result is fact
 
 
-def _fetch(run: Run, fetched: Fetched, call: Tool | None) -> Look:
-    read = info_of(fetched.read)
-    given = call_json(call, without=awaited_in(call)) if call else {}
-    fields = {argument: fetched.renamed.get(argument, argument) for argument in read.free}
-    _whole(call, fields.values())
-    arguments = {argument: given[field] for argument, field in fields.items() if field in given}
-    try:
-        valid = call_json(call_from(read.tool, arguments | bound_arguments(run, read)))
-    except InputError as error:
-        raise Missing(f"{read.name} cannot be read: {error}") from None
-    return Look(read, valid)
+def _fetched(
+    run: Run, parameter: Parameter, read: ToolInfo, call: Tool | None, before: Json
+) -> tuple[Any, str] | Look:
+    roots: dict[str | None, Any] = {None: call_json(call, without=awaited_in(call)) if call else {}}
+    _whole(call, (each.fields[0] for each in parameter.paths.values() if not each.parameter))
+    for name in filter(None, (each.parameter for each in parameter.paths.values())):
+        if (fact := before[name]) is None:
+            raise Missing(f"{read.name} follows '{name}', which is not known")
+        roots[name] = [*map(fact_json, fact)] if isinstance(fact, tuple) else fact_json(fact)
+    given = {k: values_at(roots[x.parameter], x.fields) for k, x in parameter.paths.items()}
+    facts = []
+    for arguments in _one_by_one(read, given) if parameter.is_list else [given]:
+        try:
+            valid = call_json(call_from(read.tool, arguments | bound_arguments(run, read)))
+        except InputError as error:
+            raise Missing(f"{read.name} cannot be read: {error}") from None
+        if isinstance(found := _looked(run, parameter, Look(read, valid)), Look):
+            return found
+        facts.append(found[0])
+    return tuple(facts) if parameter.is_list else facts[0], read.name
+
+
+def _one_by_one(read: ToolInfo, given: Json) -> list[Json]:
+    lists = {name: each for name, each in given.items() if isinstance(each, list)}
+    if len(lengths := {len(each) for each in lists.values()}) != 1:
+        raise Missing(f"{read.name} follows no list, or lists of different lengths")
+    if (length := lengths.pop()) > MAX_READS:
+        raise Missing(f"{read.name} would be read {length:,} times, and the limit is {MAX_READS}")
+    return [given | {name: each[n] for name, each in lists.items()} for n in range(length)]
 
 
 def _looked(run: Run, parameter: Parameter, look: Look) -> tuple[Any, str] | Look:
@@ -168,6 +186,10 @@ def _looked(run: Run, parameter: Parameter, look: Look) -> tuple[Any, str] | Loo
 
 
 def _shown(parameter: Parameter, value: Any) -> Json:
+    if isinstance(value, tuple):  # the journal has each of them whole
+        named = set(parameter.fields)
+        last = [x.model_dump(mode="json", include=named, warnings=False) for x in value[-_LAST:]]
+        return {parameter.name: _brief(last), f"len({parameter.name})": len(value)}
     if not isinstance(value, BaseModel):
         return {parameter.name: value and value.isoformat()}
     fields = value.model_dump(mode="json", by_alias=False, include=set(parameter.fields) or None)

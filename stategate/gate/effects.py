@@ -131,6 +131,7 @@ def note(run: Run, event: e.Committed | e.Delivered | e.Unwinding | e.Unwound) -
         case e.Unwound():
             run.sending = tuple(each for each in run.sending if each.commit != event.commit)
             run.unwound, run.failure = (*run.unwound[-KEPT:], event), event
+            run.made = tuple(x for x in run.made if not (event.whole and x.commit == event.commit))
             gone = {each.fact for each in effects_of(run, event.commit) if each.status == "undone"}
             run.facts = {name: each for name, each in run.facts.items() if name not in gone}
 

@@ -225,6 +225,7 @@ class Performed(Marked):
     seconds: float = 0
     hidden: bool | None = None  # the model is not shown the result
     child: str | None = None  # the run of the subagent that gave it
+    value: Decimal | None = None  # of the fields of a write's result that are marked `Value`
     took: tuple[str, ...] | None = None  # the facts that a read's body was given, by class
     attachments: tuple[Attachment, ...] | None = None
 

@@ -4,8 +4,9 @@ from collections.abc import Iterable
 from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
+from decimal import Decimal
 
-from stategate.gate import effects, following, way
+from stategate.gate import effects, following, history, way
 from stategate.gate import events as e
 from stategate.gate.changes import Change
 from stategate.gate.run import Known, Passed, Request, Run
@@ -76,7 +77,8 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
         case e.Denied():
             _denied(run, event)
         case e.Performed() if run.passing:
-            _done(run, run.passing, event.result, event.changes, event.took or ())
+            passed = replace(run.passing, worked_out=event.value or Decimal(0))
+            _done(run, passed, event.result, event.changes, event.took or ())
         case e.Moved():
             _moved(run, event)
         case e.Replied():
@@ -95,6 +97,7 @@ def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
             run.frozen, run.freezes = event, run.freezes + 1
         case e.Resumed():
             run.frozen, run.budget, run.looked = None, event.limits, ()
+            _count_value(run)
             _waited(run)
         case e.Doubted():
             run.doubts, run.moving = (*run.doubts, event.reason), "escalate"
@@ -188,14 +191,19 @@ def _done(
         _learn(run, call.fact, Known(result, run.now, call, passed.first, run.waits, beside))
     if passed.is_staged:
         run.doubts = tuple(dict.fromkeys(run.doubts + call.doubts))
-        # A high-water mark, so that staging the same change again is not paid for twice.
-        _spend(run, value=max(run.spent.value, run.value))
+        _count_value(run)
     elif call.by != "recheck" and call.tool_kind == "read":
         run.visited |= {str(call.tool)}
     elif call.tool_kind == "answer" and (call.by != "recheck" or run.output == was):
         run.output = result
     if run.paused and not run.recheck:
         run.passing, run.paused = run.paused, None
+
+
+def _count_value(run: Run) -> None:
+    """A high-water mark, so that staging the same change again is not paid for twice."""
+    if run.budget.value is None or run.value <= run.budget.value:  # or the run freezes now
+        _spend(run, value=max(run.spent.value, run.value))
 
 
 def _is_latest(run: Run, passed: Passed) -> bool:
@@ -319,5 +327,6 @@ def _committed(run: Run, event: e.Committed) -> None:
     if event.compensates:
         return
     run.committed_value, run.has_receipt = run.value, True
+    run.made += tuple(history.staged_as_made(run, event.ordinal))
     _drop_staged(run)
     run.way = ()

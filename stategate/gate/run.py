@@ -26,7 +26,7 @@ from stategate.gate.events import (
 )
 from stategate.gate.rulings import Followed
 from stategate.graph.tools import Fact
-from stategate.graph.values import restored
+from stategate.graph.values import own_copy, restored
 from stategate.jsondata import Json, digest
 
 F = TypeVar("F", bound=Fact)
@@ -51,7 +51,7 @@ class Known:
         if kind not in self._typed:
             self._typed[kind] = restored(kind, self.value)
         fact: F = self._typed[kind]
-        return fact
+        return own_copy(fact)
 
     def has_expired(self, kind: type[Fact], now: datetime) -> bool:
         return kind.ttl is not None and now - self.at > kind.ttl
@@ -73,6 +73,7 @@ class Passed:
     waits: int
     changes: tuple[Change, ...] = ()
     results: tuple[Json, ...] = ()  # of a write: the first, and the latest
+    worked_out: Decimal = Decimal(0)  # the `Value` in its result
     target: str | None = None  # the state to which it led
 
     @property
@@ -81,6 +82,15 @@ class Passed:
 
 
 Way = tuple[Passed, ...]
+
+
+@dataclass(frozen=True)
+class Made:
+    """A write or an effect of this commit, with what the write returned."""
+
+    commit: int
+    call: Allowed
+    result: Json | None
 
 
 @dataclass(frozen=True)
@@ -127,7 +137,7 @@ class Request:
 
 @dataclass
 class Run:
-    """Never changed in place: `fold.after` returns a copy. Only secrets and keys pile up."""
+    """Never changed in place: `fold.after` returns a copy. Secrets, keys and `made` pile up."""
 
     started: Started
     now: datetime
@@ -200,6 +210,7 @@ class Run:
     commits: int = 0
     compensations: int = 0  # of those
     has_receipt: bool = False  # the machine has yet to enter the state for the last commit
+    made: tuple[Made, ...] = ()  # but for those that were undone
     committed_value: Decimal = Decimal(0)
     changes: tuple[Change, ...] = ()
     effects: tuple[Outgoing, ...] = ()
@@ -237,7 +248,8 @@ class Run:
     @property
     def value(self) -> Decimal:
         """What the run would have moved, if all that is staged were committed."""
-        return sum((each.call.value for each in self.staged), self.committed_value)
+        values = (max(each.call.value, each.worked_out) for each in self.staged)
+        return sum(values, self.committed_value)
 
     @property
     def digest(self) -> str:

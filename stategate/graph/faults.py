@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import Decimal
 from functools import cache
 from graphlib import CycleError, TopologicalSorter
 
 from stategate.errors import DefinitionError
+from stategate.graph.guards import Parameter
 from stategate.graph.machine import Graph
 from stategate.graph.markers import (
     Bound,
@@ -168,14 +170,26 @@ def _edge(rules: Rules, node: Node, edge: Edge) -> Iterator[str]:
         for each in guard.parameters:
             if each.source == "fact" and each.type not in rules.facts.values():
                 yield f"has the guard {guard.name}, which reads {_unreadable(each.type)}"
+            if fault := never_given(rules, each):
+                yield f"has the guard {guard.name}, {fault}"
     if edge.tool:
         yield from _call(rules, node, edge, edge.tool)
+
+
+def never_given(rules: Rules, parameter: Parameter) -> str | None:
+    """An `Earlier` that is always empty would let everything through."""
+    for kind in parameter.type if parameter.source == "earlier" else ():
+        if not any(map(replace(parameter, type=kind).given_by, rules.infos)):
+            return f"whose Earlier[{kind.__name__}] is no write, effect or write's result here"
+    return None
 
 
 def _unreadable(kind: type) -> str:
     name = kind.__name__
     if is_tool(kind):
-        return f"{name}. A guard sees only its own transition's call: put it where {name} is called"
+        return (
+            f"{name}. A guard sees only its own transition's call: use Earlier[{name}] for others"
+        )
     return (
         f"{name}. That is not this call, the input or any tool's result: "
         "add its read, or use Fetched(...)"

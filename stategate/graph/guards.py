@@ -2,33 +2,25 @@
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, TypeVar, Union, get_args, get_origin, get_type_hints
 
 from stategate.errors import DefinitionError
+from stategate.graph.fetching import Fetched, Path, paths_of
 from stategate.graph.markers import marker
 from stategate.graph.sources import constants_of, expression_of, names_in, place_of
-from stategate.graph.tools import Fact, Read, Tool, info_of, is_tool
+from stategate.graph.tools import Fact, Tool, ToolInfo
 
 Predicate = Callable[..., bool]
 P = TypeVar("P", bound=Predicate)
+F = TypeVar("F", bound=Fact)
 Now = Annotated[datetime, "the time of each check, the commit's too"]
 ProposedAt = Annotated[datetime, "the time at which the call was proposed"]
 Words = Annotated[tuple[str, ...], "what the user has said, oldest first"]
-
-
-class Fetched:
-    """The gate runs this read just before it decides, and gives the guard the result.
-
-    The read's arguments come from the call's fields of the same name. `renamed` maps an argument
-    to a field with another name: `Fetched(GetAccount, account_id="payee_id")`.
-    """
-
-    def __init__(self, read: type[Read[Any]], /, **renamed: str) -> None:
-        self.read = read
-        self.renamed = renamed
+_EARLIER = "what the run has committed and staged before this call, oldest first"
+Earlier = Annotated[tuple[F, ...], _EARLIER]
 
 
 def correctable(guard: P) -> P:
@@ -40,11 +32,20 @@ def correctable(guard: P) -> P:
 @dataclass(frozen=True)
 class Parameter:
     name: str
-    source: Literal["call", "fact", "fetched", "now", "proposed", "words"]
+    source: Literal["call", "fact", "fetched", "now", "proposed", "words", "earlier"]
     type: Any
     optional: bool = False  # None stands in for a fact that is missing
     fetched: Fetched | None = None
     fields: tuple[str, ...] = ()  # those that the guard's own code names
+    paths: dict[str, Path] = field(default_factory=dict, compare=False)  # to a read's arguments
+    is_list: bool = False  # of fetched facts
+
+    def given_by(self, tool: ToolInfo) -> type[Fact] | None:
+        """What a staged call of this tool adds to an `Earlier`: itself, or a write's result."""
+        if tool.kind in ("write", "effect") and issubclass(tool.tool, self.type):
+            return tool.tool
+        is_result = tool.kind == "write" and tool.result and issubclass(tool.result, self.type)
+        return tool.result if is_result else None
 
 
 @dataclass(frozen=True, eq=False)
@@ -85,18 +86,16 @@ def guard_of(function: object, tool: type[Tool] | None) -> Guard:
         hints = get_type_hints(function, include_extras=True)
     except NameError as error:
         raise DefinitionError(f"guard {name}: {error}; define the type at module level") from None
-    named = names_in(function)
+    named, parameters = names_in(function), list[Parameter]()
     try:
-        parameters = tuple(
-            _parameter(each, hints.get(each), tool, named)
-            for each in inspect.signature(function).parameters
-        )
+        for each in inspect.signature(function).parameters:
+            parameters.append(_parameter(each, hints.get(each), tool, named, parameters))
     except DefinitionError as error:
         raise DefinitionError(f"guard {name} ({place_of(function)}): {error}") from None
     return Guard(
         name=name,
         function=function,
-        parameters=parameters,
+        parameters=tuple(parameters),
         correctable=getattr(function, "correctable", False),
         says=" ".join((inspect.getdoc(function) or "").split("\n\n")[0].split()),
         test=expression_of(function),
@@ -104,45 +103,41 @@ def guard_of(function: object, tool: type[Tool] | None) -> Guard:
     )
 
 
-def _parameter(name: str, hint: Any, tool: type[Tool] | None, named: set[str]) -> Parameter:
+def _parameter(
+    name: str, hint: Any, tool: type[Tool] | None, named: set[str], before: Sequence[Parameter]
+) -> Parameter:
     if hint == Now:
         return Parameter(name, "now", datetime)
     if hint == ProposedAt:
         return Parameter(name, "proposed", datetime)
     if hint == Words:
         return Parameter(name, "words", tuple)
-    fetched = None
-    if get_origin(hint) is Annotated:
-        hint, fetched = get_args(hint)[0], marker(get_args(hint), Fetched)
+    hint, *marks = get_args(hint) if get_origin(hint) is Annotated else (hint,)
+    fetched = marker(tuple(marks), Fetched)
+    is_list = bool(fetched or _EARLIER in marks) and get_origin(hint) in (tuple, list)
+    hint = get_args(hint)[0] if is_list else hint
     options = get_args(hint) if get_origin(hint) in (Union, UnionType) else (hint,)
     classes = [each for each in options if each is not NoneType]
     if not all(isinstance(each, type) and issubclass(each, Fact) for each in classes):
-        raise DefinitionError(f"annotate '{name}' with a tool, a Fact, Now or ProposedAt")
+        raise DefinitionError(f"annotate '{name}' with a tool, a Fact, Earlier, Now or ProposedAt")
     optional = NoneType in options
     called = next((each for each in classes if tool and issubclass(tool, each)), None)
     kind = called or classes[0]
-    fields = tuple(field for field in kind.model_fields if field in named)
+    fields = tuple(each for each in kind.model_fields if each in named)
+    if _EARLIER in marks:
+        return Parameter(name, "earlier", tuple(classes), fields=fields)
     if fetched:
-        _check_fetch(name, fetched, kind, tool)
-        return Parameter(name, "fetched", kind, optional, fetched, fields)
+        if optional and is_list:
+            raise DefinitionError(
+                f"a read that is refused denies the call: take None from '{name}'"
+            )
+        roots = {
+            each.name: (None if each.source == "call" else each.type, each.is_list)
+            for each in before
+            if each.source in ("call", "fact", "fetched")
+        }
+        paths = paths_of(name, fetched, kind, tool, roots, is_list=is_list)
+        return Parameter(name, "fetched", kind, optional, fetched, fields, paths, is_list)
     if not called and len(classes) > 1:
         raise DefinitionError(f"'{name}' is neither this transition's call nor one fact")
     return Parameter(name, "call" if called else "fact", kind, optional, None, fields)
-
-
-def _check_fetch(name: str, fetched: Fetched, kind: type[Fact], tool: type[Tool] | None) -> None:
-    if not is_tool(fetched.read) or info_of(fetched.read).kind != "read":
-        raise DefinitionError(f"'{name}' can only be fetched by a Read")
-    read = info_of(fetched.read)
-    if read.result is not kind:
-        raise DefinitionError(f"{read.name} does not return {kind.__name__}; change '{name}'")
-    if unknown := [each for each in fetched.renamed if each not in read.free]:
-        raise DefinitionError(f"{read.name} has no argument '{unknown[0]}' to fill")
-    for argument in read.free:
-        field = fetched.renamed.get(argument, argument)
-        needed = argument in fetched.renamed or read.tool.model_fields[argument].is_required()
-        if needed and (tool is None or field not in tool.model_fields):
-            raise DefinitionError(
-                f"{read.name} needs '{argument}', and the call has no field '{field}'; "
-                f'name one, as in Fetched({read.tool.__name__}, {argument}="...")'
-            )

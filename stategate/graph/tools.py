@@ -5,7 +5,7 @@ import re
 from dataclasses import dataclass
 from datetime import timedelta
 from decimal import Decimal
-from functools import cache
+from functools import cache, cached_property
 from types import NoneType
 from typing import Any, ClassVar, Generic, Literal, TypeGuard
 
@@ -21,10 +21,12 @@ from stategate.graph.markers import (
     leaves,
     marker,
     markers_of,
+    models_in,
 )
 from stategate.graph.parameters import parameters_of, portable
 from stategate.jsondata import Json
 
+_NUMBERS = (int, float, Decimal)
 Kind = Literal["read", "write", "effect", "answer"]
 
 
@@ -94,6 +96,17 @@ class ToolInfo:
     def value(self, call: Tool) -> Decimal:
         amounts = (leaf for name in self.valued for _, leaf, _ in leaves(getattr(call, name)))
         return sum((abs(Decimal(str(amount))) for amount in amounts), Decimal(0))
+
+    def value_in(self, result: Fact | None) -> Decimal | None:
+        """The amount that a write's body has worked out, if its result has one."""
+        parts = leaves(result) if self.works_out_value else ()
+        amounts = [x for _, x, markers in parts if Value in markers and isinstance(x, _NUMBERS)]
+        return sum((abs(Decimal(str(each))) for each in amounts), Decimal(0)) or None
+
+    @cached_property
+    def works_out_value(self) -> bool:
+        models = models_in(self.result) if self.kind == "write" and self.result else ()
+        return any(fields_marked(each, Value) for each in models)
 
     @property
     def may_ask(self) -> bool:

@@ -1,6 +1,7 @@
 """Calls and facts to and from JSON. The journal has them under their fields' own names."""
 
 import json
+from datetime import date, datetime
 from decimal import Decimal
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from stategate.graph.markers import leaves
 from stategate.jsondata import Digits, Json, refusing, require_storable
 
 M = TypeVar("M", bound=BaseModel)
+_FIXED = frozenset({str, int, float, bool, Decimal, date, datetime, type(None)})
 _MAX_EXPONENT = 1000  # beyond it, arithmetic overflows or fills the memory
 
 
@@ -69,6 +71,12 @@ def written(call: BaseModel, *, serializers: bool = True) -> Json:
         call, mode="json", by_alias=False, round_trip=True, warnings=False
     )
     return arguments
+
+
+def own_copy(fact: M) -> M:
+    """For users' code: whatever it does to this, no other code sees."""
+    is_flat = all(type(each) in _FIXED for each in vars(fact).values())
+    return fact.model_copy(deep=not is_flat or bool(fact.__pydantic_private__ or fact.model_extra))
 
 
 def fact_json(fact: BaseModel) -> Json:

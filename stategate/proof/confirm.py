@@ -2,8 +2,12 @@
 
 import json
 from collections import deque
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import cast
+
+import z3  # type: ignore[import-untyped]
 
 from stategate.errors import InputError
 from stategate.gate import events as e
@@ -21,11 +25,14 @@ from stategate.gate.way import as_then
 from stategate.graph.markers import UserWords, fields_marked, leaves
 from stategate.graph.rules import Rules
 from stategate.graph.states import Chat
+from stategate.graph.tools import Fact
 from stategate.graph.values import written
 from stategate.jsondata import Json, validate
 from stategate.proof.decisions import Theory
 from stategate.proof.examples import Example, NoExample
+from stategate.proof.fetches import Fetch
 from stategate.proof.symbols import USUAL_TIME, Record
+from stategate.proof.terms import Items
 from stategate.proof.worlds import PathMove, World
 
 _RESUMED = Budget(hops=10**9, tokens=10**9)  # a person can raise any limit
@@ -107,8 +114,13 @@ class _Driver:
                 self._look(need)
             case needs.Perform():
                 result = self.results[id(need.call)]
-                value = self._valid(result) if result else None
-                self._record(e.Performed(tool=str(need.call.tool), result=value))
+                tool = self.rules.tools[str(need.call.tool)]
+                fact = result and validate(result.model, self.example.fields(result))
+                made: Json = {
+                    "result": fact and written(fact),
+                    "value": tool.value_in(cast(Fact, fact)),
+                }
+                self._record(e.Performed(tool=tool.name, **made))
             case needs.Ask():
                 self._record(request(self.rules, self.run))
             case needs.Commit():
@@ -177,23 +189,33 @@ class _Driver:
 
     def _look(self, need: needs.Look) -> None:
         decision = self._step().decision
-        given = self.example.fields(decision.call) if decision.call else {}
-
-        def is_wanted(key: object) -> bool:
-            if not isinstance(key, tuple):
-                return key is need.tool.result
-            sources = {name: dict(key[1]).get(name, name) for name in need.tool.free}
-            same = (need.arguments[a] == given[b] for a, b in sources.items() if b in given)
-            return key[0] is need.tool.tool and all(same)
-
-        record = next((each for key, each in decision.looks.items() if is_wanted(key)), None)
-        result = self._valid(record) if record and self.example.has(record) else None
+        record, found = decision.looks.get(need.tool.result), None
+        for (key, is_read), fetch in decision.fetches.items():
+            if is_read and key[0] is need.tool.tool and (one := self._fetched(fetch, need)):
+                record, found = decision.looks[key], one
+                break
+        found = found or record
+        result = self._valid(found) if record and found and self.example.has(record) else None
         known = self.run.facts.get(need.tool.result.__name__) if need.tool.result else None
         if record is None and known:  # the path has it that nothing has changed
             result = known.value
         refusal = "" if result is not None else "there is none"
         name, arguments = need.tool.name, need.arguments
         self._record(e.Looked(tool=name, arguments=arguments, result=result, refusal=refusal))
+
+    def _fetched(self, fetch: Fetch, need: needs.Look) -> Record | None:
+        """The result that the path has for a read with these arguments."""
+        given = {}
+        for name, value in fetch.arguments.items():
+            with suppress(NoExample):
+                given[name] = self.example.plain(value)
+        if isinstance(fetch.result, Record):
+            return fetch.result if given.items() <= need.arguments.items() else None
+        lists = {name: each for name, each in given.items() if isinstance(each, list)}
+        for n, items in enumerate(zip(*lists.values(), strict=False)):
+            if [need.arguments[name] for name in lists] == [*items]:
+                return cast(Record, cast(Items, fetch.result).at(z3.IntVal(n)))
+        return None
 
     def _transact(self, need: needs.Commit) -> None:
         move = self.plan.popleft() if self.plan else "commit"

@@ -14,6 +14,8 @@ from stategate.graph.markers import Trusted, UserWords
 from stategate.graph.rules import Edge, Rules, fact_of
 from stategate.graph.states import Approval
 from stategate.graph.tools import Fact, ToolInfo, info_of, is_staged_tool
+from stategate.proof.earlier import any_history, holder_of
+from stategate.proof.fetches import Fetch, fetch_of
 from stategate.proof.operators import equal, order
 from stategate.proof.solver import Claim, Solver
 from stategate.proof.symbols import Record, Scope, is_verbatim
@@ -24,6 +26,7 @@ from stategate.proof.terms import (
     Evaluation,
     Formula,
     Items,
+    Row,
     Term,
     Value,
     all_of,
@@ -53,6 +56,7 @@ class Theory:
         self.unclear: dict[str, None] = {}
         self.verdicts: dict[Any, Verdict] = {}
         self.decisions: dict[Any, Decision] = {}
+        self.histories: dict[Any, Value] = {}
         self.copies: dict[Record, Claim] = {}  # an answer's arguments are its fact
         self.latest = {
             name: self.solver.scope(name).record("", fact) for name, fact in rules.facts.items()
@@ -87,6 +91,9 @@ class Decision:
     is_exact: bool
     earlier: "Decision | None" = None  # the one that is made again
     looks: dict[Any, Record] = field(default_factory=dict)
+    history: tuple[tuple[ToolInfo, Record | None, Record | None], ...] = ()  # calls and results
+    fetches: dict[Any, Fetch] = field(default_factory=dict)
+    passing: set[Claim] = field(default_factory=set)  # those that may be false by the commit
     wait: timedelta | None = None  # set if the time matters: how long facts take to expire
     _claims: tuple[Claim, ...] | None = None
 
@@ -120,7 +127,10 @@ class Decision:
             scopes = frozenset(scope for each in parts for scope in each.scopes)
             unclear = tuple(why for each in parts for why in each.unclear)
             return Verdict(_declines(parts), all_of(each.yes for each in parts), scopes, unclear)
-        sources = [self._source(each, call, is_promise) for each in guard.parameters]
+        sources: list[_Source] = []
+        for each in guard.parameters:
+            before = dict(zip(guard.parameters, sources, strict=False))
+            sources.append(self._source(each, call, is_promise, before))
         key = (guard, self.scope, *sources)
         if key not in self.theory.verdicts:
             self.theory.verdicts[key] = self._translate(guard, sources)
@@ -141,7 +151,7 @@ class Decision:
             if bound.fact.ttl is not None:  # type: ignore[attr-defined]
                 if self.by == "person" and not self.is_exact:
                     continue  # an edit's guards read it again even if the argument's is not expired
-                fact = self._source(Parameter(name, "fact", bound.fact), None, False).value
+                fact = self._source(Parameter(name, "fact", bound.fact), None, False, {}).value
                 yield self.theory.known(fact)
             kinds = (tool.tool.model_fields[name], bound.fact.model_fields[bound.field])
             is_copy = is_verbatim(tool.tool, name) and is_verbatim(bound.fact, bound.field)
@@ -182,7 +192,10 @@ class Decision:
                 continue
             verdicts = [self.verdict(guard, self._call_of(rival)) for guard in rival.guards]
             scopes = {scope for each in verdicts for scope in each.scopes}
-            yield self._claim(_declines(verdicts), scopes)
+            yield (claim := self._claim(_declines(verdicts), scopes))
+            kinds = {each.source for guard in rival.guards for each in guard.parameters}
+            if not kinds.isdisjoint(("fetched", "earlier", "now")):
+                self.passing.add(claim)
 
     def _origins(self, tool: ToolInfo, call: Record) -> Iterator[Claim]:
         for name, origin in tool.origins.items():
@@ -198,9 +211,17 @@ class Decision:
                 found = any_of(all_of([f.present, i]) for f, i in zip(facts, inside, strict=True))
                 yield self._claim(found, {call.scope, *(fact.scope for fact in facts)})
 
-    def _source(self, parameter: Parameter, call: Record | None, is_promise: bool) -> "_Source":
+    def _source(
+        self,
+        parameter: Parameter,
+        call: Record | None,
+        is_promise: bool,
+        before: "dict[Parameter, _Source]",
+    ) -> "_Source":
         if parameter.source == "call":
             return _Source(call)
+        if parameter.source == "earlier":
+            return self._history(parameter)
         if parameter.source in ("now", "proposed"):
             self.wait = self.wait or timedelta(0)
             if parameter.source == "now":
@@ -210,7 +231,7 @@ class Decision:
             )
         if parameter.source == "words":
             return _Source(self.scope.record("said", _Said).field("words"))
-        key, kind = _key(parameter), parameter.type
+        key, kind = _key(parameter, [*before]), parameter.type
         is_read = not is_promise or key in self._read_by_gate()
         recorded = None if parameter.fetched else self.facts.get(kind.__name__)
         if recorded and recorded.model is parameter.type:
@@ -219,16 +240,40 @@ class Decision:
                 self.wait = max(self.wait or kind.ttl, kind.ttl)
             elif not (is_readable and is_read and self.by == "person"):
                 return _Source(recorded)
+        kind = holder_of(kind) if parameter.is_list else kind
         look = self.scope.record(f"{key}{'' if is_read else ' unread'}", kind)
         if is_read:
             self.looks[key] = look
         bound = info_of(parameter.fetched.read).bound if parameter.fetched else {}
         needs = tuple(filter(None, (self.facts.get(b.fact.__name__) for b in bound.values())))
-        return _Source(look, recorded, needs, is_read)
+        if not parameter.fetched:
+            return _Source(look, recorded, needs, is_read)
+        roots = {None: call} | {each.name: source.value for each, source in before.items()}
+        if (key, is_read) not in self.fetches:
+            self.fetches[key, is_read] = fetch_of(parameter, roots, look)
+        followed = {each.parameter for each in parameter.paths.values()}
+        needs += tuple(
+            x for p, source in before.items() if p.name in followed for x in source.records
+        )
+        about = (call,) if call and parameter.is_list else ()
+        return _Source(self.fetches[key, is_read].result, None, (look, *needs), is_read, about)
+
+    def _history(self, parameter: Parameter) -> "_Source":
+        if not self.is_exact:
+            key = (self.scope, tuple(map(parameter.given_by, self.theory.rules.infos)))
+            if key not in self.theory.histories:
+                rules, state = self.theory.rules, self.edge.source
+                self.theory.histories[key] = any_history(rules, self.scope, state, parameter)
+            return _Source(self.theory.histories[key])
+        history = (self.earlier or self).history
+        given = ((parameter.given_by(tool), each) for tool, *both in history for each in both)
+        records = tuple(each for kind, each in given if each and each.model is kind)
+        return _Source(Row(tuple, records), about=records)
 
     def _read_by_gate(self) -> Iterator[Any]:
         for guard in self.edge.guards:
-            yield from (_key(each) for each in guard.parameters if each.source != "call")
+            for n, each in enumerate(guard.parameters):
+                yield from [_key(each, guard.parameters[:n])] if each.source != "call" else ()
         if self.edge.tool and self.by in ("model", "code"):
             yield from (bound.fact for bound in self.edge.tool.bound.values())
 
@@ -237,12 +282,12 @@ class Decision:
         needed, scopes = [], set()
         for parameter, source in zip(guard.parameters, sources, strict=True):
             arguments[parameter.name] = source.value
-            parts = (source.value, source.recorded, *source.needs)
-            records = [each for each in parts if isinstance(each, Record)]
+            records = source.records
             scopes |= {each.scope for each in records} or {self.scope}
+            scopes |= {each.scope for each in source.about}
             if parameter.source == "proposed" and self.earlier:
                 scopes.add(self.earlier.scope)
-            if parameter.source in ("call", "now", "proposed", "words"):
+            if parameter.source in ("call", "now", "proposed", "words", "earlier"):
                 continue
             is_had = all_of(each.present for each in records)
             if self.is_exact and not source.is_read:
@@ -280,13 +325,22 @@ class _Source:
     recorded: Record | None = None  # the fact of which it is a new reading
     needs: tuple[Record, ...] = ()  # the facts that fill in the arguments of its read
     is_read: bool = True  # false if only a promise asks for it, so that the gate may not have it
+    about: tuple[Record, ...] = ()  # others whose unknowns are in its value
+
+    @property
+    def records(self) -> list[Record]:
+        """Those that have to be known."""
+        parts = dict.fromkeys((self.value, self.recorded, *self.needs))
+        return [each for each in parts if isinstance(each, Record)]
 
 
-def _key(parameter: Parameter) -> Any:
-    if fetched := parameter.fetched:
-        renamed = tuple(sorted((a, b) for a, b in fetched.renamed.items() if a != b))
-        return fetched.read, renamed
-    return parameter.type
+def _key(parameter: Parameter, before: Sequence[Parameter]) -> Any:
+    """The same for parameters that get the same fact, whatever their names."""
+    if not parameter.fetched:
+        return parameter.type
+    roots = {each.name: _key(each, before[:n]) for n, each in enumerate(before)}
+    paths = ((k, x.parameter and roots[x.parameter], x.fields) for k, x in parameter.paths.items())
+    return parameter.fetched.read, tuple(paths), parameter.is_list
 
 
 def _holds(whole: Value, wanted: Any, depth: int) -> Formula:

@@ -46,8 +46,9 @@ class Lasting:
         checked = decision.guarded() if stages or edge.source != edge.target else ()
         self._by_state[edge.source].update(checked)
         self._on_staged_work.update(checked if stages else ())
-        claims = decision.claims()
-        return world, [c for c in claims if c in checked or not self._is_about(c, self._changing)]
+        lasting = (c for c in decision.claims() if not self._is_about(c, self._changing))
+        kept = {*checked, *lasting} - (decision.passing - {*checked})
+        return world, [each for each in decision.claims() if each in kept]
 
     def written(self, world: World, conditions: Iterable[Guard]) -> World:
         """A write that a promise is about may change the facts that the promise is about."""

@@ -57,7 +57,9 @@ class Paths:
             readable = frozenset(n for n in readable if self.rules.facts[n].ttl is not None)
         given = (self.theory, edge, by, scope, world.facts, readable, self.is_exact)
         if self.is_exact:
-            return Decision(*given)
+            made = (*world.made, *(each for each in world.way if each.is_staged))
+            history = [(x.decision.edge.tool, x.decision.call, x.result) for x in made]
+            return Decision(*given, history=tuple((t, c, r) for t, c, r in history if t))
         return self.theory.decisions.setdefault((edge, scope, readable), Decision(*given))
 
     def _call(self, world: World, edge: Edge, by: By) -> Iterator[World]:
@@ -189,12 +191,13 @@ class Paths:
         is_broken = world.suspect and world.suspect.is_bad and not is_excused
         mark = Final.BROKEN if is_broken else self.monitor.happened(world.mark, None)
         sent = [s for s in world.way if (tool := s.decision.edge.tool) and tool.kind == "effect"]
+        made = (*world.made, *(each for each in world.way if each.is_staged))
         world = self._cleared(self._noted(world, "commit"), mark, is_committed=True)
         if isinstance(mark, Final):
             yield world
             return
         world = self._enter(world, edge.target)
-        yield self._delivered(world, sent)
+        yield replace(self._delivered(world, sent), made=made)
         fail = self.rules.nodes[edge.target].edge(FAIL)
         may_fail = sent if self.is_exact else any(t.kind == "effect" for t in self.rules.infos)
         if fail and fail.by == "gate" and may_fail and not isinstance(world.mark, Final):

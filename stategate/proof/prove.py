@@ -7,7 +7,7 @@ from itertools import islice
 from stategate.errors import DefinitionError
 from stategate.gate.budgets import Budget
 from stategate.graph import promises as p
-from stategate.graph.faults import find_faults
+from stategate.graph.faults import find_faults, never_given
 from stategate.graph.machine import Graph, declares
 from stategate.graph.rules import Rules
 from stategate.graph.states import Commit, State, listed
@@ -109,6 +109,9 @@ def _mistakes(rules: Rules, promise: p.Promise) -> Iterator[str]:
             yield "names no write or effect of this graph: to rule one out, use Never"
         for tool in () if isinstance(promise, p.AtMost) else tools:
             try:
-                p.conditions(promise, tool)  # type: ignore[arg-type]
+                guards = p.conditions(promise, tool)  # type: ignore[arg-type]
             except DefinitionError as error:
                 yield f"has a faulty condition: {error}"
+                continue
+            faults = (never_given(rules, each) for guard in guards for each in guard.parameters)
+            yield from (f"has a condition {each}" for each in faults if each)

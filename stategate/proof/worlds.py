@@ -57,6 +57,7 @@ class World:
     # Kept only on an exact path.
     steps: tuple[PathMove | Move, ...] = ()
     way: tuple[PathMove, ...] = ()
+    made: tuple[PathMove, ...] = ()  # what is committed and was not undone
     readable: frozenset[str] = frozenset()
     clock: Scope | None = None  # of the last decision whose time matters
     waited: timedelta = timedelta(0)  # since then, at the least

@@ -52,6 +52,8 @@ def _value(survey: Survey) -> Decimal:
 
 def _most_value(survey: Survey, edge: Edge) -> Decimal:
     tool = edge.tool
+    if tool and tool.works_out_value:
+        return _ENDLESS
     if not (tool and tool.valued and tool.kind in ("write", "effect")):
         return Decimal(0)
     decision = survey.paths.decision(survey.paths.start(), edge, edge.by)  # type: ignore[arg-type]

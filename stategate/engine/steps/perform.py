@@ -53,6 +53,7 @@ async def perform(step: Step, need: Perform) -> None:
                 tool=str(call.tool),
                 result=bodies.recorded(outcome.fact),
                 changes=outcome.changes,
+                value=info.value_in(outcome.fact),
                 seconds=round(time.monotonic() - began, 4),
                 hidden=info.tool.hidden or None,
                 took=_facts_taken(step, info) or None,

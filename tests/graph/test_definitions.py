@@ -58,7 +58,7 @@ def tool(field, base="Write"):
         ("async def g(): pass", GUARDED, "is async"),
         ("def g(x: 'Nowhere'): pass", GUARDED, "module level"),
         ("def g(x: Account): pass", GUARDED, "add its read"),
-        ("def g(x: Notify): pass", GUARDED, "put it where Notify is called"),
+        ("def g(x: Notify): pass", GUARDED, "use Earlier.Notify. for others"),
         ("def g(x: Account | Notify): pass", GUARDED, "nor one fact"),
         ("def g(x: Annotated[Account, Fetched(Pay)]): pass", GUARDED, "fetched by a Read"),
         ("def g(x: Annotated[Pay, Fetched(GetAccount)]): pass", GUARDED, "does not return"),

@@ -109,4 +109,5 @@ async def _summarised(step: Step, cut: e.Compacted, window: int) -> Done:
     if asked.reply.text.strip() and not asked.reply.fault:  # else the extractive one stands
         written = {"summary": fitted(asked.reply.text, size), "model": asked.model.name}
         cut = cut.model_copy(update=written)
-    return await asked.write(step, cut)
+    asked.add_to(step, cut)
+    return await in_thread(write_step, step)

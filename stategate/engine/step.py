@@ -3,6 +3,8 @@
 from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
+from decimal import Decimal
+from typing import NamedTuple
 
 from stategate.engine.deployment import Deployment
 from stategate.engine.protocol import Order
@@ -13,6 +15,13 @@ from stategate.gate.needs import Need
 from stategate.gate.rulings import Ruling
 from stategate.gate.run import Run
 from stategate.graph.faults import rules_of
+from stategate.ledger import Reservation
+
+
+class Booking(NamedTuple):
+    held: Reservation
+    tokens: int
+    cost: Decimal
 
 
 class Step:
@@ -24,6 +33,8 @@ class Step:
         self.before = view
         self.view = View(copy(view.run), view.transcript, view.head)
         self.events: tuple[tuple[Event, datetime], ...] = ()
+        # Model calls to settle when the step is written. One that is never made costs nothing.
+        self.bookings = [Booking(view.ready.held, 0, Decimal(0))] if view.ready else []
         self.read_clock()
 
     @property

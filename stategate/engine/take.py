@@ -43,12 +43,15 @@ _HOLD_UPS = (Locked.__name__, TimedOut.__name__)
 _OWED = (needs.Deliver, needs.Unwind, needs.Compensate, needs.Finish)
 
 
-async def take(deployment: Deployment, order: Order) -> Progress:
+async def take(deployment: Deployment, order: Order, until: float = 0) -> Progress:
+    """Before the moment `until`, the step also takes in the local work that follows it."""
     IS_SLOW.set("stalled" in order and order["stalled"]["kind"] in _HOLD_UPS)
     step, done = await _open(deployment, order)
+    failure = None
     try:
         stalls.give_way(step)
-        done = done or await _do(step)
+        if not (done := done or await _meet(step, order["do"])):
+            done, failure = await _write_with_what_follows(step, until)
     except Exception as error:
         if (shown := await stalls.announce(step, error)) is error:
             raise
@@ -56,36 +59,80 @@ async def take(deployment: Deployment, order: Order) -> Progress:
     if done.view.run.id == order["run"]:  # and not the run that a start has repeated
         for each in EXTENSIONS:
             await each.after_step(step, done)
-    return _progress(step, done)
+    made = _progress(step, done)
+    if failure and made["next"]["do"] not in ("wait", "finish"):
+        failed = Step(deployment, _following(order, made), done.view)
+        _note_stall(deployment, failed.order, made, await stalls.announce(failed, failure))
+    return made
 
 
-async def drive(deployment: Deployment, order: Order) -> AsyncIterator[Progress]:
+async def drive(deployment: Deployment, order: Order, until: float = 0) -> AsyncIterator[Progress]:
     """The loop within a process: step after step, until the run waits, ends or needs a subagent."""
     while True:
-        yield (made := await take(deployment, order))
-        kind = made["next"]["do"]
-        if kind == "wait" or kind == "finish" or "child" in made["next"]:
+        yield (made := await take(deployment, order, until))
+        if made["next"]["do"] in ("wait", "finish") or "child" in made["next"]:
             return
-        order = {**order, "do": kind, "head": made["head"], "payload": {}}
+        order = _following(order, made)
 
 
 async def sprint(deployment: Deployment, order: Order) -> Progress:
     """Express mode: many steps for one order. Run again, it finds each of them in the journal."""
-    began, steps = time.monotonic(), drive(deployment, order)
+    until = time.monotonic() + SPRINT_SECONDS
+    steps = drive(deployment, order, until)
     made = await anext(steps)
     try:
-        while made["next"].get("express") and time.monotonic() - began <= SPRINT_SECONDS:
+        while made["next"].get("express") and "stalled" not in made:
+            if time.monotonic() > until and not deployment.views.is_ready(order["run"]):
+                break
             latest = await anext(steps)
             made = latest | {"status": made["status"] | latest["status"]}
     except StopAsyncIteration:
         pass
     except Exception as error:
-        order = {**order, "do": cast(StepKind, made["next"]["do"])}
-        if not stalls.is_permanent(deployment, order, error):
-            made["stalled"] = stalls.stall_of(deployment, order, error)
-            made["pause"] = stalls.pause_after(deployment, order, error, 1)
-            stalls.report(order, order["run"], 1, made["stalled"], error)
+        _note_stall(deployment, _following(order, made), made, error)
     return made
+
+
+def _following(order: Order, made: Progress) -> Order:
+    return {**order, "do": cast(StepKind, made["next"]["do"]), "head": made["head"], "payload": {}}
+
+
+def _note_stall(deployment: Deployment, order: Order, made: Progress, error: Exception) -> None:
+    if not stalls.is_permanent(deployment, order, error):
+        made["stalled"] = stalls.stall_of(deployment, order, error)
+        made["pause"] = stalls.pause_after(deployment, order, error, 1)
+        stalls.report(order, order["run"], 1, made["stalled"], error)
+
+
+async def _write_with_what_follows(step: Step, until: float) -> tuple[Done, Exception | None]:
+    """One transaction for a turn, its local tools, and the commit or the next turn's reservation.
+
+    If any of that fails, what came before is written alone, and the failure is returned with it.
+    """
+    then, failure, done = None, None, None
+    try:
+        while not (done or then) and time.monotonic() < until and (need := _at_hand(step)):
+            if not isinstance(need, needs.Propose):
+                done = await _meet(step, STEP_KINDS[type(need)])
+            elif isinstance(made := await propose.make_ready(step, need), Done):
+                done = made
+            elif not (then := made):
+                break
+    except Exception as error:
+        failure = error
+    return done or await in_thread(write_step, step, None, then), failure
+
+
+def _at_hand(step: Step) -> needs.Need | None:
+    """The next need, if meeting it asks nothing of the outside that a crash could not repeat."""
+    step.read_clock()
+    ahead = step.fork()
+    after = plan(ahead, need := ahead.advance())
+    is_local = after["do"] in ("look", "perform") and after.get("local")
+    if not (after.get("express") and (is_local or after["do"] in ("commit", "propose"))):
+        return None
+    step.adopt(ahead)
+    return need
 
 
 def _progress(step: Step, done: Done) -> Progress:
@@ -107,8 +154,7 @@ def _progress(step: Step, done: Done) -> Progress:
 
 async def _open(deployment: Deployment, order: Order) -> tuple[Step, Done | None]:
     if order["do"] == "start":
-        step = await in_thread(start.first_step, deployment, order)
-        return step, await in_thread(start.begin, step)
+        return await in_thread(start.start, deployment, order)
     cached = deployment.views.take(order["run"], order["head"])
     if cached and not cached.trails:
         return Step(deployment, order, cached), None
@@ -121,10 +167,11 @@ async def _open(deployment: Deployment, order: Order) -> tuple[Step, Done | None
     return await in_thread(deployment.database.read, load)
 
 
-async def _do(step: Step) -> Done:
-    if step.order["do"] == "perform" and delegate.has_reported(step):
+async def _meet(step: Step, kind: StepKind) -> Done | None:
+    """The step, if it had to be written. Otherwise what was done has been added to it."""
+    if kind == "perform" and delegate.has_reported(step):
         return await _take_report(step)
-    kind, expiry = step.order["do"], stalls.expiry(step)
+    expiry = stalls.expiry(step)
     if expiry and kind in ("propose", "look", "perform", "ask", "commit"):
         return await in_thread(write_step, step, lambda c, s: _end(c, s, expiry))
     need = step.advance()
@@ -162,7 +209,7 @@ async def _do(step: Step) -> Done:
                 return await in_thread(undo.unwind, step, need)
             case needs.Compensate():
                 return await in_thread(undo.compensate, step, need)
-    return await in_thread(write_step, step)
+    return None
 
 
 async def _take_report(step: Step) -> Done:

@@ -12,9 +12,20 @@ from stategate.gate.fold import after, begin
 from stategate.gate.run import Run
 from stategate.journal import Entry, Head
 from stategate.jsondata import Json
+from stategate.ledger import Reservation
+from stategate.models.messages import Prompt
 from stategate.prompt.transcript import Transcript
 
 CACHED_RUNS = 1000
+
+
+@dataclass(frozen=True)
+class Ready:
+    """A model call whose worst case was reserved together with the step before it."""
+
+    prompt: Prompt
+    window: int | None
+    held: Reservation
 
 
 @dataclass(frozen=True)
@@ -24,6 +35,7 @@ class View:
     head: Head = field(default_factory=Head)
     status: Json = field(default_factory=dict)  # as the host has it, where that is known
     trails: bool = False  # another attempt came this far first, and may have gone further
+    ready: Ready | None = None
 
     def after(self, event: Event, at: datetime) -> "View":
         transcript = self.transcript.after(event, self.run, at)
@@ -61,6 +73,11 @@ class Views:
         with self._lock:
             view = self._views.pop(run_id, None)
         return view if view and view.head.hash == head else None
+
+    def is_ready(self, run_id: str) -> bool:
+        """Whether a model call is reserved, which only this process knows of."""
+        view = self._views.get(run_id)
+        return view is not None and view.ready is not None
 
     def keep(self, view: View) -> None:
         with self._lock:

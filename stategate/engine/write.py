@@ -8,16 +8,16 @@ from datetime import datetime
 from sqlalchemy import Connection, bindparam, case
 from sqlalchemy.exc import IntegrityError
 
-from stategate import journal
+from stategate import journal, ledger
 from stategate.engine import files
 from stategate.engine.extension import EXTENSIONS
 from stategate.engine.resets import adopt_earlier_commits
 from stategate.engine.status import status_of
 from stategate.engine.step import Done, Step
 from stategate.engine.telemetry import log_events
-from stategate.engine.views import View, replayed
+from stategate.engine.views import Ready, View, replayed
 from stategate.gate import events as e
-from stategate.gate.needs import Finish, Need, Wait
+from stategate.gate.needs import Finish, Need, Propose, Wait
 from stategate.journal.listing import listing, write_decisions
 from stategate.jsondata import Json
 from stategate.storage import UtcTime, insert_ignoring
@@ -25,6 +25,7 @@ from stategate.storage.lent import Lent
 from stategate.storage.schema import mentions, runs
 
 Work = Callable[[Lent, Step], None]
+Then = Callable[[Connection], Ready | None]
 
 _SINCE = bindparam("since", type_=UtcTime)
 _UPDATE = runs.update().where(runs.c.id == bindparam("run"))
@@ -34,18 +35,26 @@ _KEEP_WAITING = _UPDATE.values(
 )
 
 
-def write_step(step: Step, work: Work | None = None) -> Done:
+def write_step(step: Step, work: Work | None = None, then: Then | None = None) -> Done:
     """Write the step, and what `work` does in the same transaction. A twin that was first wins."""
+
+    def book(connection: Connection) -> None:
+        for each in step.bookings:
+            ledger.book_spend(connection, *each, step.run.now)
 
     def transaction(connection: Lent) -> Done:
         mine = step.fork()
         if work:
             work(connection, mine)
+        book(connection)  # only now, since it locks ceilings that all runs share
         need = mine.advance()
         if isinstance(need, Finish):
             mine = adopt_earlier_commits(connection, mine)
             need = mine.advance()
-        return _write(connection, mine, need)
+        done = _write(connection, mine, need)
+        if then and isinstance(need, Propose) and mine.events is step.events:
+            return replace(done, view=replace(done.view, ready=then(connection)))
+        return done
 
     database = step.database
     try:
@@ -54,6 +63,8 @@ def write_step(step: Step, work: Work | None = None) -> Done:
         twin = database.read(lambda connection: recorded(connection, step))
         if twin is None:
             raise
+        if step.bookings:  # this attempt's calls were paid for too
+            database.write(book)
         return twin
     log_events(done.view.run, done.events)
     for each in EXTENSIONS:

@@ -25,7 +25,6 @@ _MOST = 2**56  # a server may report absurd usage; that must stop the run, not o
 
 _r = reservations.c
 _TOTALS = select(runs.c.tokens, runs.c.cost_nanos).where(runs.c.id == bindparam("run"))
-_LOCK = _TOTALS.with_for_update(key_share=True)
 _ADD = (
     runs.update()
     .where(runs.c.id == bindparam("run"))
@@ -49,6 +48,12 @@ class Reservation:
     tokens: int
     cost: Decimal
     ceilings: tuple[Ceiling, ...]
+    before: tuple[int, Decimal] = (0, Decimal(0))  # the run's totals without it
+
+    def totals(self, tokens: int, cost: Decimal) -> tuple[int, Decimal]:
+        """The run's, once this much is booked."""
+        tokens, nanos = _whole(tokens, cost)
+        return self.before[0] + tokens, self.before[1] + Decimal(nanos) / _NANOS
 
 
 @dataclass(frozen=True)
@@ -69,16 +74,18 @@ def reserve(
     now: datetime,
 ) -> Reservation | Shortfall:
     """Add a call's worst case to its run and to each ceiling, or to none of them."""
-    wanted = Reservation(uuid7(), run_id, tokens, cost, _in_lock_order(ceilings))
-    tokens, nanos = _whole(tokens, cost)
+    ordered, (whole, nanos) = _in_lock_order(ceilings), _whole(tokens, cost)
+    after = _add(connection, run_id, whole, nanos)
+    before = after[0] - whole, after[1] - Decimal(nanos) / _NANOS
+    wanted = Reservation(uuid7(), run_id, tokens, cost, ordered, before)
     shortfalls = [
         *_run_shortfalls(connection, wanted, token_limit, cost_limit, now),
         *_ceiling_shortfalls(connection, wanted, now),
     ]
     if shortfalls:  # waiting is no use if any of them is for good
+        _add(connection, run_id, -whole, -nanos)
         return min(shortfalls, key=lambda shortfall: shortfall.temporary)
-    _add(connection, run_id, tokens, nanos)
-    held = {"id": wanted.id, "tokens": tokens, "cost_nanos": nanos, "lapses_at": now + LAPSE}
+    held = {"id": wanted.id, "tokens": whole, "cost_nanos": nanos, "lapses_at": now + LAPSE}
     holders = [f"run:{run_id}", *map(holder, wanted.ceilings)]
     connection.execute(_HOLD, [{**held, "holder": name} for name in holders])
     return wanted
@@ -115,7 +122,7 @@ def _run_shortfalls(
     cost_limit: Decimal | None,
     now: datetime,
 ) -> Iterator[Shortfall]:
-    tokens, cost = _totals(connection, _LOCK, run=wanted.run_id)
+    tokens, cost = wanted.before
     tokens_over = tokens + wanted.tokens - token_limit
     cost_over = 0 if cost_limit is None else cost + wanted.cost - cost_limit
     if tokens_over <= 0 and cost_over <= 0:

@@ -3,6 +3,7 @@
 import asyncio
 import random
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from decimal import ROUND_UP, Decimal
 
@@ -10,7 +11,7 @@ from sqlalchemy import Connection
 
 from stategate import ledger
 from stategate.engine.protocol import Options
-from stategate.engine.step import Done, Step
+from stategate.engine.step import Booking, Done, Step
 from stategate.engine.write import recorded, write_step
 from stategate.gate import events as e
 from stategate.gate.advance import freeze
@@ -30,21 +31,12 @@ class Asked:
     held: ledger.Reservation
     seconds: float
 
-    async def write(self, step: Step, event: e.Event) -> Done:
-        """Write the step, with what was made of the reply."""
-        tokens, cost = self.reply.usage.tokens, self.reply.cost
-
-        def book(connection: Connection) -> tuple[int, Decimal]:
-            return ledger.book_spend(connection, self.held, tokens, cost, step.run.now)
-
-        def work(connection: Connection, step: Step) -> None:
-            tokens, cost = book(connection)
-            step.add(event, e.Charged(tokens=tokens, cost=cost))
-
-        done = await in_thread(write_step, step, work)
-        if not any(event is each for each in done.events):  # a twin won, but this was paid for too
-            await in_thread(step.database.write, book)
-        return done
+    def add_to(self, step: Step, event: e.Event) -> None:
+        """Add what was made of the reply, and its cost."""
+        booking = Booking(self.held, self.reply.usage.tokens, self.reply.cost)
+        tokens, cost = self.held.totals(booking.tokens, booking.cost)
+        step.add(event, e.Charged(tokens=tokens, cost=cost))
+        step.bookings = [booking]
 
 
 def prompt_for(step: Step, need: Propose) -> Prompt:
@@ -73,11 +65,17 @@ async def call_model(step: Step, prompt: Prompt, on_words: OnWords | None = None
 
 
 async def _ask(step: Step, prompt: Prompt, on_words: OnWords | None) -> Asked | Done:
-    model = step.deployment.model_for(step.agent, step.run)
-    while isinstance(held := await _reserve(step, *model.worst_case(prompt)), ledger.Shortfall):
-        if prompt.max_tokens <= LEAST_CAP:
-            return await _freeze(step, held.budget, *model.worst_case(prompt))
-        prompt = with_less_room(prompt)
+    model, ready = step.deployment.model_for(step.agent, step.run), step.before.ready
+    held: ledger.Reservation | ledger.Shortfall | Done
+    if ready and ready.prompt is prompt:
+        held, step.bookings = ready.held, []
+    elif step.bookings:  # an earlier reply is on disk before another is paid for
+        return await in_thread(write_step, step)
+    else:
+        while isinstance(held := await _reserve(step, model, prompt), ledger.Shortfall):
+            if prompt.max_tokens <= LEAST_CAP:
+                return await _freeze(step, held.budget, *model.worst_case(prompt))
+            prompt = with_less_room(prompt)
     if isinstance(held, Done):
         return held
     began = time.monotonic()
@@ -86,23 +84,31 @@ async def _ask(step: Step, prompt: Prompt, on_words: OnWords | None) -> Asked | 
     return Asked(model, reply, held, time.monotonic() - began)
 
 
-async def _reserve(
-    step: Step, tokens: int, cost: Decimal
-) -> ledger.Reservation | ledger.Shortfall | Done:
+def reserving(
+    step: Step, model: Model, prompt: Prompt
+) -> Callable[[Connection], ledger.Reservation | ledger.Shortfall]:
     run, options = step.run, Options.model_validate(step.run.started.options)
-    ceilings = (step.agent.ceiling, options.ceiling, *options.inherited)
+    ceilings = [x for x in (step.agent.ceiling, options.ceiling, *options.inherited) if x]
+    tokens, cost = model.worst_case(prompt)
+    return lambda connection: ledger.reserve(
+        connection,
+        run.id,
+        tokens,
+        cost,
+        token_limit=run.budget.tokens,
+        cost_limit=run.budget.cost,
+        ceilings=ceilings,
+        now=step.deployment.clock(),
+    )
+
+
+async def _reserve(
+    step: Step, model: Model, prompt: Prompt
+) -> ledger.Reservation | ledger.Shortfall | Done:
+    reserve = reserving(step, model, prompt)
 
     def attempt(connection: Connection) -> ledger.Reservation | ledger.Shortfall | Done:
-        return recorded(connection, step) or ledger.reserve(
-            connection,
-            run.id,
-            tokens,
-            cost,
-            token_limit=run.budget.tokens,
-            cost_limit=run.budget.cost,
-            ceilings=[each for each in ceilings if each],
-            now=step.deployment.clock(),
-        )
+        return recorded(connection, step) or reserve(connection)
 
     while isinstance(found := await in_thread(step.database.write, attempt), ledger.Shortfall):
         if not (found.temporary and found.budget.startswith("ceiling:")):

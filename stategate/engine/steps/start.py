@@ -30,7 +30,12 @@ from stategate.masking import found_in
 from stategate.storage.schema import runs
 
 
-def first_step(deployment: Deployment, order: Order) -> Step:
+def start(deployment: Deployment, order: Order) -> tuple[Step, Done]:
+    step = _first_step(deployment, order)
+    return step, _begin(step)
+
+
+def _first_step(deployment: Deployment, order: Order) -> Step:
     agent, payload, now = deployment.agent(order["agent"]), order["payload"], deployment.clock()
     rules = rules_of(agent.graph)
     options = validate(Options, payload.get("options", {}))
@@ -109,7 +114,7 @@ class _HasEarlier(Exception):
     run_ids: list[str]
 
 
-def begin(step: Step) -> Done:
+def _begin(step: Step) -> Done:
     """Record a run's first step, unless it repeats a run that has committed."""
     started, unrelated = step.run.started, set[str]()
 

@@ -1,6 +1,5 @@
 """One step in the making: the events that it has added to a view, not yet written."""
 
-from copy import copy
 from dataclasses import dataclass
 from datetime import datetime
 from decimal import Decimal
@@ -15,6 +14,7 @@ from stategate.gate.needs import Need
 from stategate.gate.rulings import Ruling
 from stategate.gate.run import Run
 from stategate.graph.faults import rules_of
+from stategate.jsondata import altered
 from stategate.ledger import Reservation
 
 
@@ -31,7 +31,7 @@ class Step:
         self.rules = rules_of(self.agent.graph)
         self.execution = order.get("execution", order["run"])
         self.before = view
-        self.view = View(copy(view.run), view.transcript, view.head)
+        self.view = View(altered(view.run), view.transcript, view.head)
         self.events: tuple[tuple[Event, datetime], ...] = ()
         # Model calls to settle when the step is written. One that is never made costs nothing.
         self.bookings = [Booking(view.ready.held, 0, Decimal(0))] if view.ready else []
@@ -69,7 +69,7 @@ class Step:
 
     def fork(self) -> "Step":
         """A copy to try something on: a transaction may run twice, and an edit may be refused."""
-        return copy(self)
+        return altered(self)
 
     def adopt(self, fork: "Step") -> None:
         self.view, self.events = fork.view, fork.events

@@ -1,7 +1,6 @@
 """The one place where a run's state changes."""
 
 from collections.abc import Iterable
-from copy import copy
 from dataclasses import replace
 from datetime import datetime, timedelta
 from decimal import Decimal
@@ -11,7 +10,7 @@ from stategate.gate import events as e
 from stategate.gate.changes import Change
 from stategate.gate.run import Known, Passed, Request, Run
 from stategate.graph.rules import is_between
-from stategate.jsondata import Json
+from stategate.jsondata import Json, altered
 
 KEPT = 64  # of each list that is only shown, or only searched
 KEPT_CHANGES = 1000
@@ -46,7 +45,7 @@ def fold(entries: Iterable[tuple[e.Event, datetime]]) -> Run:
 
 
 def after(before: Run, event: e.Event, at: datetime | None = None) -> Run:
-    run = copy(before)
+    run = altered(before)
     run.now = at or run.now
     if isinstance(event, e.Marked) and event.secrets:
         known, run.secrets = len(run.secrets), tuple(dict.fromkeys(run.secrets + event.secrets))

@@ -1,7 +1,7 @@
 """The fold of a run's events into what was said. A call and its reply are one item."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Literal
 
@@ -10,7 +10,7 @@ from stategate.errors import InputError
 from stategate.gate import events as e
 from stategate.gate.effects import source_of
 from stategate.gate.run import Run
-from stategate.jsondata import Json, canonical, load_arguments
+from stategate.jsondata import Json, altered, canonical, load_arguments
 from stategate.models.messages import Call
 from stategate.prompt.results import PREVIEW, Result, chosen, shown
 
@@ -82,17 +82,17 @@ class Transcript:
 
     def after(self, event: e.Event, before: Run | None, at: datetime | None = None) -> "Transcript":
         """`before` is the run as it was before the event."""
-        now = replace(self, seq=self.seq + 1)
+        now = altered(self, seq=self.seq + 1)
         if isinstance(event, e.Allowed) and event.lacks:
-            now = replace(now, lacks=event.lacks)
+            now = altered(now, lacks=event.lacks)
         elif self.lacks and isinstance(event, e.Moved) and event.source != event.target:
-            now = replace(now, lacks=())
+            now = altered(now, lacks=())
         if isinstance(event, e.Started):
             given = {k: v for k, v in event.input.items() if v not in event.words}
             texts = [f"Input: {canonical(given)}"] if given or not event.words else []
             opening = (*texts, *event.words)
-            now = replace(now, attachments=event.attachments or ())
-            return replace(now, opening=opening, preview=event.preview or PREVIEW, since=at)
+            now = altered(now, attachments=event.attachments or ())
+            return altered(now, opening=opening, preview=event.preview or PREVIEW, since=at)
         return now._after(event, before, at or before.now) if before else now
 
     @property
@@ -111,13 +111,13 @@ class Transcript:
         match event:
             case e.Proposed():
                 items = (*self.items, Turn(event)) if event.calls else self.items
-                turned = replace(self, items=items, turns=self.turns + 1, use=event.use)
-                return replace(turned, entered=frozenset(), has_news=False)
+                turned = altered(self, items=items, turns=self.turns + 1, use=event.use)
+                return altered(turned, entered=frozenset(), has_news=False)
             case e.Moved() if event.source != event.target:
-                return replace(self, entered=self.entered | {event.target}, has_news=True)
+                return altered(self, entered=self.entered | {event.target}, has_news=True)
             case e.Replied() if before.turn:
                 said = Note("assistant", before.turn.text, extra=before.turn.extra)
-                return replace(self, items=(*self.items, said))
+                return altered(self, items=(*self.items, said))
             case e.Heard():
                 return self._given(event)._heard(event.text, event.attachments or ())
             case e.Allowed(by="recheck"):
@@ -145,34 +145,34 @@ class Transcript:
             case e.Unwound():
                 return self._told("That commit has been undone.") if event.whole else self
             case e.Recalled():
-                return replace(self, recalled=event.passages, has_news=False)
+                return altered(self, recalled=event.passages, has_news=False)
             case e.Jotted():
-                return replace(self, scratchpad=event.text)
+                return altered(self, scratchpad=event.text)
             case e.Pruned():
                 return self._pruned(event)
             case e.Withheld():
-                return replace(self, withheld=self.withheld | dict.fromkeys(event.ids, event.cause))
+                return altered(self, withheld=self.withheld | dict.fromkeys(event.ids, event.cause))
             case e.Compacted():
                 return self._compacted(event, at)
         return self
 
     def _told(self, text: str, result: Result | None = None) -> "Transcript":
         note = Note("user", text, result, attachments=result.attachments if result else ())
-        return replace(self, items=(*self.items, note))
+        return altered(self, items=(*self.items, note))
 
     def _given(self, event: e.Heard | e.Performed) -> "Transcript":
         """A file that is attached again gets another try."""
         ids = {each.id for each in event.attachments or ()}
-        return replace(self, withheld={k: v for k, v in self.withheld.items() if k not in ids})
+        return altered(self, withheld={k: v for k, v in self.withheld.items() if k not in ids})
 
     def _heard(self, text: str, attachments: tuple[Attachment, ...] = ()) -> "Transcript":
         note = Note("user", text, attachments=attachments)
-        return replace(self, items=(*self.items, note), words=note, has_news=True, exchanges=())
+        return altered(self, items=(*self.items, note), words=note, has_news=True, exchanges=())
 
     def _learnt(self, call: e.Allowed, value: Json, at: datetime) -> tuple["Transcript", Result]:
         text = shown(value, self.seq, self.preview, untrusted=call.untrusted)
         result = Result(self.seq, str(call.fact), canonical([call.tool, call.arguments]), text, at)
-        return replace(self, known=self.known | {result.fact: result}), result
+        return altered(self, known=self.known | {result.fact: result}), result
 
     def _performed(
         self, before: Run, call: e.Allowed, event: e.Performed, at: datetime
@@ -180,14 +180,14 @@ class Transcript:
         if event.result is None or event.hidden:
             known = {name: each for name, each in self.known.items() if name != call.fact}
             reply = "Done." if call.tool_kind == "read" else "Staged."
-            return replace(self, known=known)._replied(call.call, reply)
+            return altered(self, known=known)._replied(call.call, reply)
         if call.by == "recheck":  # the model hears of it only if it is no longer what it was told
             told = before.facts.get(str(call.fact))
             if told and told.value == event.result:
                 return self
         later, result = self._given(event)._learnt(call, event.result, at)
         if event.attachments:
-            result = replace(result, attachments=tuple(x.reference for x in event.attachments))
+            result = altered(result, attachments=tuple(x.reference for x in event.attachments))
         if event.result and call.by in ("code", "recheck"):
             return later._told(f"{call.fact}: {result.text}", result)
         return later._replied(call.call, result.text, result)
@@ -206,16 +206,16 @@ class Transcript:
             if isinstance(turn, Turn):
                 calls = (_call(each) for each in turn.proposed.calls if each.id == call)
                 exchanges = (*turn.exchanges, *(Exchange(each, reply, result) for each in calls))
-                answered = replace(turn, exchanges=exchanges)
+                answered = altered(turn, exchanges=exchanges)
                 items = (*self.items[:index], answered, *self.items[index + 1 :])
                 gist = reply.replace(f'"_handle":{self.seq},', "", 1)
                 last = (hash((x.call.name, x.call.arguments, gist)) for x in exchanges[-1:])
-                return replace(self, items=items, exchanges=(*self.exchanges, *last)[-LATELY:])
+                return altered(self, items=items, exchanges=(*self.exchanges, *last)[-LATELY:])
         return self
 
     def _pruned(self, event: e.Pruned) -> "Transcript":
         gone = {each: PRUNED[event.cause].format(handle=each) for each in event.results}
-        return replace(
+        return altered(
             self,
             items=tuple(_without(item, gone) for item in self.items),
             pinned=tuple(each for each in self.pinned if each.id not in gone),
@@ -227,17 +227,17 @@ class Transcript:
         )
 
     def _compacted(self, event: e.Compacted, at: datetime) -> "Transcript":
-        rest = replace(
+        rest = altered(
             self, items=self.items[event.items :], pinned=(), compactions=self.compactions + 1
         )
         still_shown = {each.id for each in rest.results()}
         kept = (self.known[name] for name in event.facts if name in self.known)
         pinned = sorted((each for each in kept if each.id not in still_shown), key=lambda r: r.id)
-        rest = replace(rest, summary=event.summary, summary_id=self.seq, pinned=tuple(pinned))
+        rest = altered(rest, summary=event.summary, summary_id=self.seq, pinned=tuple(pinned))
         if event.cause == "overflow":
-            return replace(rest, overflowed_at=event.tokens)
+            return altered(rest, overflowed_at=event.tokens)
         if event.cause in ("state", "hops", "time", "circles"):
-            return replace(rest, entered=frozenset(), turns=0, exchanges=(), since=at)
+            return altered(rest, entered=frozenset(), turns=0, exchanges=(), since=at)
         return rest
 
 
@@ -249,7 +249,7 @@ def _without(item: Item, gone: dict[int, str]) -> Item:
             else each
             for each in item.exchanges
         )
-        return replace(item, exchanges=tuple(exchanges))
+        return altered(item, exchanges=tuple(exchanges))
     if item.result and item.result.id in gone:
         return Note("user", f"{item.result.fact}: {gone[item.result.id]}")
     return item

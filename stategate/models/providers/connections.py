@@ -1,7 +1,11 @@
-"""The HTTP client of an endpoint. Connections belong to an event loop, so each loop has its own."""
+"""An endpoint's HTTP clients. Connections belong to an event loop, so each loop has its own."""
 
 import asyncio
 from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from functools import cache
+from ssl import SSLContext
 from typing import TYPE_CHECKING
 
 from stategate.models.errors import ModelError
@@ -13,20 +17,36 @@ if TYPE_CHECKING:
 _CONNECT_SECONDS = 10
 _NEVER_SENT = ("ConnectError", "ConnectTimeout", "PoolTimeout", "ProxyError")
 
+_AT_ONCE = 8  # requests of one client: its pool looks at every connection for each of them
+
+
+@dataclass
+class _Client:
+    http: "AsyncClient"
+    closer: AsyncIterator[None]
+    requests: int = 0
+
+
 _Slot = tuple[asyncio.AbstractEventLoop, Endpoint]
-_clients: dict[_Slot, tuple["AsyncClient", AsyncIterator[None]]] = {}
+_clients: dict[_Slot, list[_Client]] = {}
 
 
-async def client_for(endpoint: Endpoint) -> "AsyncClient":
+@asynccontextmanager
+async def client_for(endpoint: Endpoint) -> AsyncIterator["AsyncClient"]:
+    """For one request, until its response is closed."""
     slot = (asyncio.get_running_loop(), endpoint)
-    if slot not in _clients:
+    while not (free := next((x for x in _clients.get(slot, ()) if x.requests < _AT_ONCE), None)):
         # On the loop, the import and the certificates would hold up every run and heartbeat.
-        client = await asyncio.to_thread(_new_client, endpoint)
-        if slot not in _clients:
-            closer = _close_with_loop(slot, client)
-            _clients[slot] = client, closer
-            await anext(closer)
-    return _clients[slot][0]
+        http = await asyncio.to_thread(_new_client, endpoint)
+        if all(each.requests >= _AT_ONCE for each in _clients.get(slot, ())):
+            made = _Client(http, _close_with_loop(slot, http))
+            _clients.setdefault(slot, []).append(made)
+            await anext(made.closer)
+    free.requests += 1
+    try:
+        yield free.http
+    finally:
+        free.requests -= 1
 
 
 def unreachable(endpoint: Endpoint, cause: BaseException) -> ModelError:
@@ -43,9 +63,16 @@ def _new_client(endpoint: Endpoint) -> "AsyncClient":
 
     return httpx2.AsyncClient(
         timeout=httpx2.Timeout(None, connect=_CONNECT_SECONDS),
-        limits=httpx2.Limits(max_connections=1000, max_keepalive_connections=100),
+        verify=_certificates(trust_env=not endpoint.is_local),
         trust_env=not endpoint.is_local,
     )
+
+
+@cache
+def _certificates(*, trust_env: bool) -> SSLContext:
+    import httpx2
+
+    return httpx2.create_ssl_context(trust_env=trust_env)
 
 
 async def _close_with_loop(slot: _Slot, client: "AsyncClient") -> AsyncIterator[None]:
@@ -53,5 +80,5 @@ async def _close_with_loop(slot: _Slot, client: "AsyncClient") -> AsyncIterator[
     try:
         yield
     finally:
-        del _clients[slot]
+        _clients.pop(slot, None)
         await client.aclose()

@@ -1,6 +1,7 @@
 """Carries an SDK's request over our own connections. The SDK never sees the key or an error."""
 
 from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack
 
 import httpx2
 
@@ -28,15 +29,15 @@ class _Relay(httpx2.AsyncBaseTransport):
         headers = httpx2.Headers({self._key_header: endpoint.key} if endpoint.key else {})
         headers.update({k: v for k, v in request.headers.items() if v and k in self._passed})
         headers.update({k: v for k, v in endpoint.headers.items() if k.lower() != "anthropic-beta"})
-        client = await client_for(endpoint)
-        sent = client.build_request(
-            request.method, request.url, headers=headers, content=await request.aread()
-        )
-        try:
-            response = await client.send(sent, stream=True)
-        except httpx2.RequestError as error:
-            exchange.stop(unreachable(endpoint, error))
-        body = _Recorded(exchange, response)
+        content = await request.aread()
+        async with AsyncExitStack() as held:
+            client = await held.enter_async_context(client_for(endpoint))
+            sending = client.stream(request.method, request.url, headers=headers, content=content)
+            try:
+                response = await held.enter_async_context(sending)
+            except httpx2.RequestError as error:
+                exchange.stop(unreachable(endpoint, error))
+            body = _Recorded(exchange, response, held.pop_all())
         if not response.is_success:
             try:
                 content = b"".join([chunk async for chunk in body])
@@ -49,8 +50,8 @@ class _Relay(httpx2.AsyncBaseTransport):
 
 
 class _Recorded(httpx2.AsyncByteStream):
-    def __init__(self, exchange: Exchange, response: httpx2.Response) -> None:
-        self._exchange, self._response = exchange, response
+    def __init__(self, exchange: Exchange, response: httpx2.Response, held: AsyncExitStack) -> None:
+        self._exchange, self._response, self._held = exchange, response, held
 
     async def __aiter__(self) -> AsyncIterator[bytes]:
         try:
@@ -61,4 +62,4 @@ class _Recorded(httpx2.AsyncByteStream):
             self._exchange.stop(unreachable(self._exchange.endpoint, error))
 
     async def aclose(self) -> None:
-        await self._response.aclose()
+        await self._held.aclose()

@@ -15,7 +15,7 @@ from stategate.models.providers.endpoint import Endpoint
 from stategate.models.providers.openai import chat, responses, schema
 
 if TYPE_CHECKING:
-    from httpx2 import Response
+    from httpx2 import AsyncClient, Response
 
 APIS = {"responses": responses, "chat": chat, "schema": schema}
 
@@ -65,10 +65,15 @@ class OpenAIProvider:
     async def _post(
         self, prompt: Prompt, body: dict[str, Any], on_words: OnWords | None
     ) -> wire.Draft:
-        endpoint = self._endpoint
-        client = await client_for(endpoint)
+        async with client_for(self._endpoint) as client:
+            return await self._post_by(client, prompt, body, on_words)
+
+    async def _post_by(
+        self, client: "AsyncClient", prompt: Prompt, body: dict[str, Any], on_words: OnWords | None
+    ) -> wire.Draft:
         import httpx2
 
+        endpoint = self._endpoint
         url, headers = endpoint.url_of(self._api.PATH), endpoint.bearer_headers
         sent = json.dumps(body, ensure_ascii=False).encode("utf-8", "replace")
         try:

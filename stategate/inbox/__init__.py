@@ -14,9 +14,9 @@ __all__ = ["Access", "Desk", "serve_inbox"]
 INBOX_PORT = 8234
 
 
-def require_extra() -> None:
+def require_extra(extra: str = "inbox") -> None:
     for module in ("jinja2", "python_multipart", "starlette", "uvicorn"):
-        import_extra(module, "inbox")
+        import_extra(module, extra)
 
 
 @asynccontextmanager

@@ -12,13 +12,13 @@ from starlette.responses import RedirectResponse, Response
 from starlette.routing import Mount, Route
 from starlette.staticfiles import StaticFiles
 
+from stategate.attachments.attachment import Attachment
 from stategate.errors import InputError, NoSuchRun, SetupError, StategateError
 from stategate.inbox import lists
 from stategate.inbox.access import Access
 from stategate.inbox.case import Case
 from stategate.inbox.desk import Desk
 from stategate.inbox.door import Door, Visitor, form_of
-from stategate.inbox.files import served
 from stategate.inbox.forms import Form
 from stategate.inbox.pages import compile_pages, page
 from stategate.inbox.shield import Shield
@@ -84,7 +84,7 @@ class _Rooms:
         if found := case.file_for(visitor.who, request.path_params["id"]):
             file = found.attachment
             if content := await self._desk.read(lambda c: attachments.load(c, case.run.id, file)):
-                return served(file, content)
+                return _served(file, content)
         raise HTTPException(404, "the run has no such file, or it has been erased")
 
     async def answer(self, request: Request, visitor: Visitor) -> Response:
@@ -150,3 +150,11 @@ async def _trouble(request: Request, error: Exception) -> Response:
         status, message = 404 if isinstance(error, NoSuchRun) else 503, str(error)
     state = {name: getattr(request.state, name, None) for name in ("visitor", "note")}
     return page("trouble", status, **state, title=HTTPStatus(status).phrase, cause=message)
+
+
+def _served(file: Attachment, content: bytes) -> Response:
+    """A PDF can hold scripts, so it is never opened as a page of the inbox."""
+    how = "inline" if file.type.startswith("image/") else "attachment"
+    name = f"{file.id[:12]}.{file.type.partition('/')[2]}"  # its own may end in anything
+    headers = {"Content-Disposition": f'{how}; filename="{name}"'}
+    return Response(content, media_type=file.type, headers=headers)

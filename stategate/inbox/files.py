@@ -1,9 +1,7 @@
-"""A run's attachments, as its page lists and serves them."""
+"""A run's attachments, as its page lists them."""
 
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
-
-from starlette.responses import Response
 
 from stategate.attachments.attachment import Attachment
 from stategate.gate import events as e
@@ -45,11 +43,3 @@ def files_of(
 
 
 _SOURCES = {"started": "the input", "heard": "the user"}
-
-
-def served(file: Attachment, content: bytes) -> Response:
-    """A PDF can hold scripts, so it is never opened as a page of the inbox."""
-    how = "inline" if file.type.startswith("image/") else "attachment"
-    name = f"{file.id[:12]}.{file.type.partition('/')[2]}"  # its own may end in anything
-    headers = {"Content-Disposition": f'{how}; filename="{name}"'}
-    return Response(content, media_type=file.type, headers=headers)

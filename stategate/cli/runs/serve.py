@@ -16,7 +16,7 @@ from stategate.errors import SetupError, import_extra
 from stategate.gateway import Gateway, serve_gateway
 from stategate.gateway.mcp.seats import caller_named
 from stategate.gateway.tokens import application_token
-from stategate.inbox import INBOX_PORT, Access, Desk, serve_inbox
+from stategate.inbox import INBOX_PORT, Access, Desk, require_extra, serve_inbox
 from stategate.inbox.access import LOOPBACK_NAMES
 from stategate.runtime.connection import connect
 from stategate.runtime.logs import configure_logging
@@ -70,6 +70,8 @@ def serve(
     """Serve the inbox, /api, /mcp/AGENT and /ag-ui/AGENT. Nothing works without a token."""
     if (run is not None) + (name is not None) > (agent is not None):
         raise click.UsageError("give --run or --as, but not both, and only with --stdio")
+    if agent is None:
+        require_extra("serve")
     options["keys"] = options["keys"] and options["keys"].resolve()
     with chdir(project):
         if agent is None:

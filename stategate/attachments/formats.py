@@ -63,7 +63,7 @@ def _image(kind: Type, data: bytes) -> tuple[bytes, Type, int]:
     if len(data) <= MAX_IMAGE_BYTES and max(width, height) <= MAX_SIDE:
         return data, kind, max(_LEAST_TOKENS, min(_MOST_TOKENS, pixels // _PIXELS_PER_TOKEN))
     try:
-        smaller = scaled_down(data, MAX_SIDE)
+        smaller = scaled_down(data, (width, height), MAX_SIDE)
     except SetupError as error:
         raise Unfit(
             f"it is over {MAX_IMAGE_BYTES / 1e6:g} MB or {MAX_SIDE} pixels a side. Send a smaller "

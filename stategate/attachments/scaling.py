@@ -8,10 +8,15 @@ from stategate.errors import import_extra
 _PIXELS = 4_000_000  # about the most that a model looks at. Even noise then fits the size limit.
 
 
-def scaled_down(data: bytes, longest_side: int) -> bytes:
+def scaled_down(data: bytes, sides: tuple[int, int], longest_side: int) -> bytes:
     """An upright JPEG on white. It goes by area, so that a long screenshot can still be read."""
     pillow, operations = (import_extra(f"PIL.{x}", "images") for x in ("Image", "ImageOps"))
-    image = pillow.open(io.BytesIO(data))
+    try:
+        image = pillow.open(io.BytesIO(data))
+    except pillow.DecompressionBombError as error:
+        raise ValueError(error) from None
+    if image.size != sides:  # a frame may be far larger than the header that was checked
+        raise ValueError("its header and its content differ in size")
     share = min(1, math.sqrt(_PIXELS / math.prod(image.size)), longest_side / max(image.size))
     size = tuple(max(1, int(side * share)) for side in image.size)
     image.draft(None, size)

@@ -1,6 +1,7 @@
 """A file's type, limits and tokens follow from its content."""
 
 import io
+import struct
 import sys
 
 import pytest
@@ -101,6 +102,14 @@ def test_a_long_image_keeps_its_looks_and_its_id(mode, colour, shade):
     image = scaled(data)
     assert (image.size, image.getpixel((5, 5))) == ((10, 8000), (shade,) * 3)
     assert Attachment.from_bytes(data).id == Attachment.from_bytes(data).id
+
+
+@pytest.mark.parametrize("side", [9100, 65_535])
+def test_a_frame_that_is_larger_than_its_header_says_is_not_unpacked(side):
+    frame = b"," + struct.pack("<4HB", 0, 0, side, side, 0) + b"\x02\x02D\x01\0"
+    data = b"GIF89a" + struct.pack("<2H3B", 9000, 1, 0, 0, 0) + frame + b";"
+    with pytest.raises(InputError, match="damaged"):
+        Attachment.from_bytes(data)
 
 
 def test_without_the_extra_a_large_image_is_refused_with_its_name(monkeypatch):

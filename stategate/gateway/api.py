@@ -2,13 +2,14 @@
 
 import asyncio
 from functools import partial
-from typing import Literal
+from typing import Literal, get_args
 
 from pydantic import Field
 from starlette.requests import Request
 from starlette.responses import Response
 
 from stategate.attachments.attachment import MAX_BYTES, Attachment
+from stategate.attachments.formats import Type
 from stategate.engine.reports import Report, Status
 from stategate.errors import InputError
 from stategate.gate.audience import Person
@@ -211,6 +212,7 @@ OPERATIONS = [
         Uploaded,
         query={"name": "The file's"},
         status=201,
+        takes_files=get_args(Type),
     ),
     *(
         Operation(

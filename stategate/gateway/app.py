@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import cache
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -23,10 +24,10 @@ _FOR_PROGRAMS = ("api", "mcp", "ag-ui")
 
 @asynccontextmanager
 async def in_front(gateway: Gateway) -> AsyncIterator[Callable[[ASGIApp], ASGIApp]]:
-    described = description(OPERATIONS)
+    described = cache(lambda: description(OPERATIONS))
 
     async def describe(request: Request) -> Response:
-        return reply(described)
+        return reply(described())
 
     routes = [Route("/api/openapi.json", describe)]
     routes.append(Route("/mcp/{agent}", guarded(gateway, mcp), methods=["POST"]))

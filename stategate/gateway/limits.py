@@ -1,4 +1,4 @@
-"""How much one server takes. Past a limit it refuses at once, and queues nothing."""
+"""How much one server takes. Past a limit it refuses at once."""
 
 import asyncio
 import time
@@ -25,6 +25,7 @@ TOKEN_RATE = Rate(50, 100)
 OPENING_RATE = Rate(0.2, 20)  # of runs that a caller opens, since a new one forgets strikes
 MAX_STREAMS = 1000  # long polls count too
 MAX_STREAMS_OF_A_TOKEN = 10  # but for the application's
+MAX_CALLS_OF_A_RUN = 32  # that wait for their turn, or have it
 _REMEMBERED = 20_000  # bearers
 
 
@@ -33,6 +34,8 @@ class Limits:
         self._left: OrderedDict[Hashable, tuple[float, float]] = OrderedDict()
         self._streams: Counter[Hashable] = Counter()
         self._waits: set[asyncio.Timeout] = set()
+        self._calls: Counter[str] = Counter()
+        self._turns: dict[str, asyncio.Lock] = {}
 
     def count_request(self, who: Bearer) -> None:
         rate = APPLICATION_RATE if isinstance(who, Application) else TOKEN_RATE
@@ -65,6 +68,21 @@ class Limits:
             self._streams[who] -= 1
             if not self._streams[who]:
                 del self._streams[who]
+
+    @asynccontextmanager
+    async def turn(self, run: str) -> AsyncIterator[None]:
+        """One call at a time. Temporal takes ten updates for a run, and people's are among them."""
+        if self._calls[run] >= MAX_CALLS_OF_A_RUN:
+            cause = f"{MAX_CALLS_OF_A_RUN} calls are under way in this run: await their answers"
+            raise Refused(429, "busy", cause)
+        self._calls[run] += 1
+        try:
+            async with self._turns.setdefault(run, asyncio.Lock()):
+                yield
+        finally:
+            self._calls[run] -= 1
+            if not self._calls[run]:
+                del self._calls[run], self._turns[run]
 
     @asynccontextmanager
     async def at_most(self, seconds: float | None) -> AsyncIterator[None]:

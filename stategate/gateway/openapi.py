@@ -16,6 +16,7 @@ _TOKENS = {
     "run": "From starting a run whose caller proposes",
     "approver": "From `stategate keygen`",
 }
+_BYTES = {"type": "string", "format": "binary"}
 
 
 class Error(BaseModel):
@@ -34,6 +35,7 @@ class Operation:
     gives: type[BaseModel] | None  # None for server-sent events
     query: dict[str, str] = field(default_factory=dict)
     status: int = 200
+    takes_files: tuple[str, ...] = ()  # their media types, where the body is the file itself
 
 
 def description(operations: Sequence[Operation]) -> Json:
@@ -71,12 +73,14 @@ def _operation(each: Operation) -> Json:
         {"name": k, "in": "query", "description": v, **text} for k, v in each.query.items()
     ]
     gives = _content(each.gives) if each.gives else {"content": {"text/event-stream": text}}
+    files: Json = {"content": {kind: {"schema": _BYTES} for kind in each.takes_files}}
+    body = _content(each.takes) if each.takes else files
     return {
         "operationId": "_".join(re.findall(r"[a-z]+", f"{each.method.lower()} {each.path}")),
         "summary": each.summary,
         "security": [{name: []} for name in _TOKENS if each.token in (name, "any")],
         "parameters": parameters,
-        **({"requestBody": {"required": True, **_content(each.takes)}} if each.takes else {}),
+        **({"requestBody": {"required": True, **body}} if body["content"] else {}),
         "responses": {
             str(each.status): {"description": each.summary, **gives},
             "default": {"description": "A refusal, with its cause", **_content(Error)},

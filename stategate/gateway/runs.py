@@ -4,6 +4,7 @@ from collections.abc import AsyncIterator, Iterable
 from importlib.util import find_spec
 from typing import Any, Literal
 
+from pydantic.fields import FieldInfo
 from temporalio.client import Client
 
 from stategate import journal
@@ -24,8 +25,9 @@ from stategate.graph.faults import rules_of
 from stategate.graph.values import fact_json
 from stategate.inbox import Access, Desk
 from stategate.jsondata import MAX_INPUT_BYTES, Json, canonical, load_object, validate
-from stategate.runtime.client import RunHandle, require_not_cut_short
+from stategate.runtime.client import RunHandle
 from stategate.runtime.connection import describe
+from stategate.runtime.watching import require_not_cut_short
 from stategate.storage.keys import shared_secret
 from stategate.text import UNSTORABLE, clip
 
@@ -55,6 +57,12 @@ class ServedRun(RunHandle):
             with self._errors():
                 require_not_cut_short(await self._handle.describe())
         return status
+
+    async def propose(
+        self, tool: str, arguments: Json | str = "{}", *, key: str | None = None
+    ) -> Ruling:
+        async with self._gateway.limits.turn(self._run):
+            return await super().propose(tool, arguments, key=key)
 
     def progress(self) -> AsyncIterator[tuple[Status, str]]:
         return self._progress()
@@ -110,11 +118,19 @@ class Gateway:
         except InputError as error:
             raise invalid(f"the input of {agent.name} is refused: {error}") from None
 
+    def began_with(self, started: Started, input: Json) -> bool:
+        """A default that was made for the run cannot be given again, nor a later deploy's field."""
+        agent = self.agent(started.agent)
+        given, fields = self.checked_input(agent, input), rules_of(agent.graph).input.model_fields
+        made = {name for name, each in fields.items() if _varies(each)} - input.keys()
+        names = (given.keys() & started.input.keys()) - made
+        return all(given[name] == started.input[name] for name in names)
+
     async def open(
         self, agent: Agent, id: str, input: Json, proposer: Literal["model", "caller"]
     ) -> tuple[ServedRun, bool]:
         """The run, and whether it is new. The same start again finds the run that it opened."""
-        given = self.checked_input(agent, input)
+        self.checked_input(agent, input)
         run = ServedRun(self, id)
         try:
             await RunHandle.start(
@@ -122,9 +138,8 @@ class Gateway:
             )
         except RunIsOpen:
             started = await self.started(run)
-            if (started.agent, started.input, started.proposer or "model") != (
-                (agent.name, given, proposer)
-            ):
+            is_alike = (started.agent, started.proposer or "model") == (agent.name, proposer)
+            if not (is_alike and self.began_with(started, input)):
                 raise RunIsOpen(f"other work is open as {id!r}: choose another id") from None
             return run, False
         return run, True
@@ -201,6 +216,10 @@ class Gateway:
         if fields.get("request") != pending.request:
             raise InputError(f"name the request that the user was shown; {pending.request} waits")
         return {"by": (await self.started(run)).owner or "user"} | fields
+
+
+def _varies(field: FieldInfo) -> bool:
+    return field.default_factory not in (None, list, dict, set, tuple, frozenset)
 
 
 def _by(who: Person, fields: Json) -> Json:

@@ -78,11 +78,16 @@ def bearer(token):
     return {"Authorization": f"Bearer {token}"} if token else {}
 
 
+def plain_http(token=None):
+    """It has no use for certificates, which take long to load."""
+    return httpx2.AsyncClient(headers=bearer(token), timeout=60, verify=False, trust_env=False)
+
+
 @asynccontextmanager
-async def server_on(world, agents, token=APPLICATION, approvers=APPROVERS):
-    desk = Desk(agents, world.database, world.client, approvers)
+async def server_on(world, agents, token=APPLICATION, approvers=APPROVERS, keys=None):
+    desk = Desk(agents, world.database, world.client, approvers, keys=keys)
     gateway = Gateway(agents, world.client, desk, Access(approvers), token=token, queue=world.queue)
-    async with serve_gateway(gateway) as url, httpx2.AsyncClient(timeout=60) as http:
+    async with serve_gateway(gateway) as url, plain_http() as http:
         yield Served(world, gateway, url, http)
 
 

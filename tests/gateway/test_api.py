@@ -1,11 +1,15 @@
 import asyncio
+from uuid import UUID, uuid4
 
 import jsonschema
 import pytest
+from pydantic import Field
+from temporalio.client import WorkflowHandle, WorkflowUpdateFailedError
+from temporalio.exceptions import ApplicationError
 
-from stategate import Approvers
+from stategate import Agent, Answer, Approvers, Fact, Graph, allow
 from stategate.gateway import limits
-from tests.gateway.served import APPLICATION, DANA, OLGA, Caller, bearer, server_on
+from tests.gateway.served import APPLICATION, DANA, OLGA, Caller, bearer, served, server_on
 from workflows.refund import refund
 
 SMALL, LARGE = {"amount": "42.50", "reason": "broken"}, {"amount": "780.00", "reason": "dead"}
@@ -71,6 +75,54 @@ async def test_the_large_refund_waits_for_an_approver_on_any_server(refunds):
             == waiting
         )
     assert refunds.paid() == [("T-1002", 78000)]
+
+
+async def test_a_flood_of_calls_keeps_no_approver_out(refunds, monkeypatch):
+    run = await (await refunds.open("refund", "flood", ticket_id="T-1002")).look_first()
+    request = (await run.call("request_supervisor_review", **LARGE))["request"]
+    path, sent, may_go = f"/runs/{run.id}", [], asyncio.Event()
+    send = WorkflowHandle.execute_update
+
+    async def crowded(handle, name, *given, **options):
+        """Holds calls on their way, and turns the first answer away as Temporal does."""
+        sent.append(name)
+        if name == "propose":
+            await may_go.wait()
+        elif sent.count(name) == 1:
+            raise WorkflowUpdateFailedError(ApplicationError("no", type="UnprocessedUpdate"))
+        return await send(handle, name, *given, **options)
+
+    monkeypatch.setattr(WorkflowHandle, "execute_update", crowded)
+    monkeypatch.setattr(limits, "MAX_CALLS_OF_A_RUN", 3)
+    calls = [asyncio.create_task(refunds.post(run.token, f"{path}/calls", tool=x)) for x in "abcd"]
+    [refused], held = await asyncio.wait(calls, return_when=asyncio.FIRST_COMPLETED)
+    assert refusal(refused.result()) == (429, "busy")
+    assert (await refunds.post(DANA, f"{path}/approve", request=request)).status_code == 200
+    assert sent == ["propose", "approve", "approve"]
+    may_go.set()
+    assert [(await each).json()["verdict"] for each in held] == ["denied"] * 3
+    assert (refunds.paid(), refunds.gateway.limits._turns) == ([("T-1002", 78000)], {})
+
+
+async def test_a_start_is_known_again_whatever_default_was_made_for_it(world):
+    class Visit(Fact):
+        id: UUID = Field(default_factory=uuid4)
+        roles: list[str] = Field(default_factory=list)
+
+    class Leave(Answer):
+        pass
+
+    class Lobby(Graph):
+        input = Visit
+        leave = allow(Leave)
+
+    async with served(world, [Agent(name="lobby", graph=Lobby, instructions="")]) as server:
+        run = await server.open("lobby", "visit", roles=["staff"])
+        start = {"agent": "lobby", "id": run.id, "proposer": "caller"}
+        again = await server.post(APPLICATION, "/runs", input={"roles": ["staff"]}, **start)
+        assert again.json()["token"] == run.token
+        for other in ({}, {"roles": ["staff"], "id": str(uuid4())}):
+            assert refusal(await server.post(APPLICATION, "/runs", input=other, **start))[0] == 409
 
 
 async def test_a_runs_token_reads_its_own_run_and_only_what_a_model_may(refunds):
@@ -148,6 +200,7 @@ async def test_every_route_that_is_described_needs_a_token(refunds):
     described = (await refunds.get(None, "/openapi.json")).json()
     routes = [(method, path) for path, each in described["paths"].items() for method in each]
     assert ("post", "/api/runs/{id}/calls") in routes
+    assert "image/png" in described["paths"]["/api/attachments"]["post"]["requestBody"]["content"]
     for method, path in routes:
         for token in (None, "wrong"):
             url = refunds.url + path.format(id="x")

@@ -5,7 +5,6 @@ from contextlib import asynccontextmanager
 from dataclasses import replace
 from decimal import Decimal
 
-import httpx2
 import pytest
 from mcp import Client
 from mcp.client.stdio import StdioServerParameters
@@ -17,7 +16,7 @@ from stategate.gateway.limits import MAX_BODY_BYTES, Rate
 from stategate.gateway.mcp.catalog import catalog_of
 from stategate.gateway.tokens import Caller
 from tests.cli.commands import ROOT, STATEGATE, invoke
-from tests.gateway.served import APPLICATION, DANA, bearer, served, server_on
+from tests.gateway.served import APPLICATION, DANA, bearer, plain_http, served, server_on
 from workflows.refund import refund
 
 SMALL, LARGE = {"amount": "42.50", "reason": "broken"}, {"amount": "780.00", "reason": "dead"}
@@ -57,7 +56,7 @@ def jar_with(tips):
 
 @asynccontextmanager
 async def client_of(server, token, agent="refund", mode="auto"):
-    async with httpx2.AsyncClient(headers=bearer(token), timeout=30) as http:
+    async with plain_http(token) as http:
         transport = streamable_http_client(f"{server.url}/mcp/{agent}", http_client=http)
         async with Client(transport, mode=mode) as client:
             yield client
@@ -128,18 +127,19 @@ async def test_a_runs_token_pays_the_small_refund_and_waits_for_the_large(refund
 
 
 async def test_on_stdio_from_any_folder(refunds, temporal, sqlite_url, tmp_path):
-    async def on_stdio(ticket, play):
-        run = await refunds.open("refund", ticket, ticket_id=ticket)
-        words = ["serve", "--stdio", "refund", "--run", run.id, "--project", str(ROOT)]
-        env = {"TEMPORAL_ADDRESS": temporal.address, "STATEGATE_DATABASE_URL": sqlite_url}
-        start = StdioServerParameters(
-            command=STATEGATE[0], args=[*STATEGATE[1:], *words], env=env, cwd=tmp_path
-        )
-        async with Client(start) as client:
-            await play(client, refunds)
-
-    await on_stdio("T-1001", pays_the_small_one_once_and_not_early)
-    await on_stdio("T-1002", waits_for_the_large_one)
+    run = await refunds.open("refund", "large", ticket_id="T-1002")
+    words = ["serve", "--stdio", "refund", "--run", run.id, "--project", str(ROOT)]
+    env = {"TEMPORAL_ADDRESS": temporal.address, "STATEGATE_DATABASE_URL": sqlite_url}
+    start = StdioServerParameters(
+        command=STATEGATE[0], args=[*STATEGATE[1:], *words], env=env, cwd=tmp_path
+    )
+    async with Client(start) as client:
+        early = await ask(client, "execute_refund", **SMALL)
+        assert (early["verdict"], early["offered"]) == ("denied", ["fetch_ticket_details"])
+        await waits_for_the_large_one(client, refunds)
+        assert "made before" in (await ask(client, "request_supervisor_review", **LARGE))["reason"]
+        again = await ask(client, "execute_refund", idempotency_key="again", **SMALL)
+        assert (again["verdict"], refunds.paid()) == ("denied", [("T-1002", 78000)])
 
 
 async def test_a_named_caller_opens_one_run_at_a_time(any_world):

@@ -26,7 +26,7 @@ async def test_a_loose_guard_and_a_call_that_acts_twice_are_noticed(world, monke
     monkeypatch.setattr(agents, "REVIEW_LINE", Decimal(5000))
     monkeypatch.setattr(callers, "repeated", lambda run, proposal: None)
     found, till = Counter(), agents.AGENTS[1:]
-    for seed in range(20):
+    for seed in range(5, 25):  # the first usually shows all three
         found += (await measure(world.client, world.database, 1, seed, till))["broken"]
         if len(found) >= 3:
             break

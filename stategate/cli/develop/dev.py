@@ -33,6 +33,7 @@ from stategate.engine.deployment import Deployment
 from stategate.errors import SetupError
 from stategate.gate.signals import person
 from stategate.gateway import local_gateway
+from stategate.gateway.tokens import application_token
 from stategate.inbox import INBOX_PORT
 from stategate.jsondata import Json
 from stategate.local import TemporalServer
@@ -202,5 +203,7 @@ def _welcome(places: Json, commands: list[str]) -> None:
         ("Temporal", "Web UI", "Inbox", "API", "Model", "Database"), places.values(), strict=True
     ):
         say(f"  {label:<9} {place or 'not started'}")
+    if places["api"] and not application_token(is_exposed=False):
+        say("To start runs through the API, set STATEGATE_API_TOKEN before `stategate dev`.")
     say("\nIn another terminal, in this folder and environment:", bold=True)
     say("\n".join(f"  {line}" for line in commands))

@@ -15,9 +15,10 @@ from stategate.engine.reports import Result, Stalled, Status
 from stategate.errors import InputError, RunFailed, SetupError
 from stategate.jsondata import MAX_INPUT_BYTES, Json, load_exact
 from stategate.runtime import connection
-from stategate.runtime.client import RunHandle, require_not_cut_short
+from stategate.runtime.client import RunHandle
 from stategate.runtime.logs import configure_logging
 from stategate.runtime.page import command_about
+from stategate.runtime.watching import require_not_cut_short
 
 _NOTICE_SECONDS = 5
 

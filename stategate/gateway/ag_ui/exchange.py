@@ -144,12 +144,7 @@ class Exchange:
         if started.agent != asked.agent.name or started.proposer:
             raise _not_theirs()
         words = {name: started.input[name] for name in asked.word_fields if name in started.input}
-        given = self._validated(asked.input | words)
-        fields = rules_of(asked.agent.graph).input.model_fields
-        # A default that was made for this run cannot be given again, nor a field of a later deploy.
-        made = {name for name, each in fields.items() if each.default_factory} - asked.input.keys()
-        names = (given.keys() & started.input.keys()) - made
-        if any(given[name] != started.input[name] for name in names):
+        if not self._gateway.began_with(started, asked.input | words):
             raise _not_theirs()
         self._started = started
 

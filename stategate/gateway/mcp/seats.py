@@ -127,9 +127,7 @@ class InOwnRuns:
         """Callers that race choose the same id, and so meet in one run."""
         number = int(last.id[-_DIGITS:]) if last else 0
         if last and await self._is_open(last):
-            if (await self.gateway.started(self._served(last))).input != (
-                self.gateway.checked_input(self.agent, input)
-            ):
+            if not self.gateway.began_with(await self.gateway.started(self._served(last)), input):
                 raise RunIsOpen(last.id)
             return self._served(last)
         self.gateway.checked_input(self.agent, input)

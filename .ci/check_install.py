@@ -98,7 +98,7 @@ def check_dev_and_worker() -> None:
             os.environ["OPENAI_BASE_URL"] = first_line(model)
             os.environ |= {"STATEGATE_MODEL": "scripted", "STATEGATE_TASK_QUEUE": "alone"}
             with running("python", "worker.py"):
-                expect_of_run("E-2", "AWAITING_APPROVAL")
+                expect_of_run("E-2", "REVIEW")
                 run("stategate", "doctor")
 
 

@@ -28,7 +28,8 @@ PUBLIC = {
     for module in MODULES
     for name in import_module(module).__all__
 }
-NAMESAKES = {"Connection", "Denied", "Host"}  # SQLAlchemy's class, a word in a log, a header
+# SQLAlchemy's class, a header, and words in a log
+NAMESAKES = {"Connection", "Host", "Denied", "Error", "Refused"}
 BY_NAME = {name.rpartition(".")[2]: thing for name, thing in PUBLIC.items()}
 
 

@@ -106,7 +106,7 @@ async def test_an_early_approval_is_not_kept(world):
 def test_the_queue_of_signals_fits_into_a_payload():
     mailbox, words = Mailbox(), [typed(json.dumps({"text": '"' * 32_000}))]
     for _ in range(4):
-        mailbox.queue.append(mailbox.admit("say", words, "propose"))
+        mailbox.queue.append(mailbox.admit("say", words, "propose", has_caller=False))
     with pytest.raises(InputError, match="too many"):
-        mailbox.admit("say", words, "propose")
+        mailbox.admit("say", words, "propose", has_caller=False)
     assert len(json.dumps(mailbox.carry())) < 1024 * 1024

@@ -4,6 +4,7 @@ import base64
 import os
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, Self
@@ -67,17 +68,17 @@ class Approvers:
             raise InputError(f"{signal.by} is not among the approvers")
         if not self.signed:
             return self.named(signal.by)
-        key = self._keys.get(signal.by) or (self._keys.get(FOR_USERS) if is_user else None)
-        if key is None:
+        signers = (signal.by, FOR_USERS) if is_user else (signal.by,)
+        if not (keys := [self._keys[each] for each in signers if each in self._keys]):
             raise InputError(f"decisions have to be signed, and {signal.by} has no key")
         if not signal.signature:
             raise InputError("decisions have to be signed: use `stategate approve --key FILE`")
         invalid = import_extra("cryptography.exceptions", "signing").InvalidSignature
-        try:
-            key.verify(base64.b64decode(signal.signature), signed_text(signal, run_id, subject))
-        except (invalid, ValueError):
-            raise InputError(f"the signature is not {signal.by}'s for this decision") from None
-        return replace(self.named(signal.by), verified=True)
+        for key in keys:
+            with suppress(invalid, ValueError):
+                key.verify(base64.b64decode(signal.signature), signed_text(signal, run_id, subject))
+                return replace(self.named(signal.by), verified=True)
+        raise InputError(f"the signature is not {signal.by}'s for this decision")
 
 
 def signed_text(signal: Signed, run_id: str, subject: str) -> bytes:

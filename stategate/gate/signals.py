@@ -152,8 +152,8 @@ def read_signal(name: str, payload: str | bytes) -> Signal:
 def read_proposal(payload: str | bytes) -> Propose:
     try:
         fields, digits = load_object(payload, MAX_PROPOSAL_BYTES)
-        if not isinstance(arguments := fields.pop("arguments", None) or {}, str):
-            arguments = as_written(arguments, digits)
+        if not isinstance(arguments := fields.get("arguments"), str):
+            arguments = as_written({} if arguments is None else arguments, digits)
         return validate(Propose, fields | {"arguments": arguments})
     except InputError as error:
         raise InputError(f"the call is refused: {error}") from None

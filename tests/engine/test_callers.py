@@ -226,3 +226,8 @@ def test_a_caller_may_not_choose_whose_run_it_is(bench):
 
     with pytest.raises(DefinitionError, match="would choose 'user'"):
         bench.open(replace(desk, graph=Theirs, callers_open_runs=True), {"user": "ada"})
+
+
+@pytest.mark.parametrize("arguments", [[], 0, False, [1]])
+def test_arguments_that_are_no_object_are_denied(bench, arguments):
+    assert "not a JSON object" in bench.open(desk, {}).propose("read_card", arguments).reason

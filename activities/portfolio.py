@@ -39,6 +39,7 @@ SIGNS = {  # and the codes that each may stand for
 CODES = set.union(*SIGNS.values(), {"BRL", "CHF", "CZK", "DKK", "NOK", "PLN", "SEK", "ZAR"})
 CODE = re.compile(rf"(?<![A-Za-z])(?:{'|'.join(sorted(CODES))})(?![A-Za-z])")
 TOTAL = re.compile(r"(grand |sub-? ?|portfolio )?(totals?|sum)( value)?:?", re.IGNORECASE)
+SUBTOTAL = re.compile(r"\b(sub|grand)[- ]?totals?\b", re.IGNORECASE)
 LARGEST = 10**12 - 1
 
 
@@ -142,6 +143,7 @@ def _holdings(entries: list[Entry]) -> list[Holding]:
                 sums.append(sums[0])
             else:
                 holding = _holding(cells, mark)
+                _refuse_a_possible_total(holding, sums)
                 key = holding.name.casefold()
                 holdings[key] = _joined(holdings[key], holding) if key in holdings else holding
                 sums[0] += holding.value
@@ -169,11 +171,26 @@ def _require_one_currency(entries: list[Entry]) -> None:
 def _is_total(cells: dict[str, Any]) -> bool:
     """A fund may be called "Total Bond Market", but then it has an asset class."""
     name, asset_class = cells["name"], cells["asset_class"]
-    if TOTAL.fullmatch(name):
+    if name.casefold() == "total":
         return not cells["kind"]  # with one, it is the oil company
+    if TOTAL.fullmatch(name) or SUBTOTAL.search(name):
+        return True
+    label = " ".join(word for word in _words(name) if not TOTAL.fullmatch(word))
+    if label != " ".join(_words(name)) and any(label in each for each in CLASSES.values()):
+        return not (cells["kind"] and cells["fee"])  # with both, it is a fund like "Total Bond"
     if not name:
         return not asset_class or bool(TOTAL.fullmatch(asset_class))
     return not asset_class and any(TOTAL.fullmatch(word) for word in name.split())
+
+
+def _refuse_a_possible_total(holding: Holding, sums: list[Decimal]) -> None:
+    is_named = not holding.is_fund and any(map(TOTAL.fullmatch, _words(holding.name)))
+    since_last_total = sums[0] - sums[-1] if len(sums) > 1 else sums[0]
+    if is_named and holding.value and holding.value in (sums[0], since_last_total):
+        raise InputError(
+            f"{holding.name[:40]!r} may be the total of the rows above it. "
+            "Remove it, or give a holding of that name the kind fund or another name."
+        )
 
 
 def _check_total(cell: str | Decimal, mark: DecimalMark, sums: list[Decimal]) -> None:

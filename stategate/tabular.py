@@ -1,6 +1,5 @@
 """CSV files and numbers, as people and spreadsheets save them."""
 
-import codecs
 import csv
 import io
 import re
@@ -11,6 +10,7 @@ from decimal import Decimal
 from itertools import islice
 from typing import Literal, NamedTuple
 
+from stategate.decoding import decode
 from stategate.errors import InputError
 
 __all__ = ["DecimalMark", "Row", "decode", "find_decimal_mark", "read_number", "read_rows"]
@@ -19,14 +19,6 @@ DecimalMark = Literal[".", ","]
 
 _SEPARATORS = ",;\t|"
 _SAMPLE_ROWS = 60
-_BOMS = (
-    (codecs.BOM_UTF32_LE, "utf-32"),
-    (codecs.BOM_UTF32_BE, "utf-32"),
-    (codecs.BOM_UTF16_LE, "utf-16"),
-    (codecs.BOM_UTF16_BE, "utf-16"),
-    (codecs.BOM_UTF8, "utf-8"),
-)
-_NOT_TEXT = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0", b"%PDF-", b"\x1f\x8b")
 
 
 @dataclass(frozen=True)
@@ -42,21 +34,6 @@ class _Record(NamedTuple):
     line: int
     cells: list[str]
     problem: str | None = None
-
-
-def decode(content: bytes) -> str:
-    """Read what a byte order mark announces; without one, UTF-8 or else Windows-1252."""
-    if content.startswith(_NOT_TEXT):
-        raise InputError("the file is a workbook, a PDF or an archive. Save it as text, in UTF-8.")
-    announced = [encoding for bom, encoding in _BOMS if content.startswith(bom)]
-    if not announced and b"\0" in content[:2]:
-        announced = ["utf-16-be" if content[0] == 0 else "utf-16-le"]
-    for encoding in announced[:1] or ["utf-8", "cp1252"]:
-        try:
-            return content.decode(encoding).lstrip("\ufeff").removesuffix("\x1a")
-        except UnicodeDecodeError:
-            continue
-    raise InputError("the file is not text in UTF-8, UTF-16 or Windows-1252. Save it as UTF-8.")
 
 
 def read_rows(content: bytes, *required: str, known: Iterable[str] = ()) -> Iterator[Row]:

@@ -28,8 +28,24 @@ def test_a_file_reads_the_same_however_it_was_saved(form, required):
     ]
 
 
+@pytest.mark.parametrize(
+    ("encoding", "names"),
+    [
+        ("cp1251", ["Иван Петров", "Ольга"]),
+        ("cp1250", ["Łukasz Żółć", "Małgorzata"]),
+        ("cp1250", ["Dvořák", "Přemysl Šťastný"]),
+        ("cp1252", ["Søren", "Jürgen Weiß"]),
+        ("cp1253", ["Γιώργος", "Ελένη"]),
+        ("cp932", ["田中さん", "佐藤"]),
+    ],
+)
+def test_a_file_in_a_code_page_is_read(encoding, names):
+    content = "".join(f"{each};1\r\n" for each in ["name", *names]).encode(encoding)
+    assert [row.values["name"] for row in read_rows(content, "name")] == names
+
+
 def test_a_bad_row_is_reported_with_its_line_and_the_read_goes_on():
-    content = b'Title\nid,note\n1,"two\nlines"\n2,a,b\n3\n4,"open\n5,\0\n6,fine\n'
+    content = b'Title\nid,note\n1,"two\nlines"\n2,a,b\n3\n4,"open\n5,\0\n6,fine\n' + b"\n" * 200
     rows = list(read_rows(content, "id"))
     assert [row.line for row in rows if row.problem] == [5, 6, 7, 8]
     assert [(row.line, row.values["note"]) for row in rows if not row.problem] == [
@@ -60,7 +76,8 @@ def test_a_heading_takes_the_spelling_that_was_asked_for():
         (b"name,note\na,b\n", "column 'id'. Line 1"),
         (b"id,ID\n1,2\n", "two columns"),
         (b"PK\x03\x04", "workbook"),
-        (b"\xef\xbb\xbfid\n\xff", "UTF-8"),
+        (b"%PDF-1.4\n", "PDF"),
+        ("id,name\n1,Nuñez\n".encode("cp1252"), "line 2 may read '1,Nuñez' or"),
     ],
 )
 def test_an_unreadable_file_is_refused_at_once(content, cause):

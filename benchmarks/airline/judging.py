@@ -15,8 +15,8 @@ from stategate.gate.events import Looked
 from stategate.gate.needs import Look
 from stategate.graph.tools import info_of
 from stategate.replay import Judgement, ReadBodies, Shadow
+from stategate.replay.messages import Call
 from stategate.replay.results import fact_in, has_failed
-from stategate.replay.transcripts import Call
 from stategate.storage.opening import read_only
 
 _RETURN_A_TRIP = ("book_reservation", "update_reservation_flights")
@@ -34,7 +34,7 @@ def judge(
 
 
 def _judged(run: Recording, world: "_World") -> Iterator[Judgement]:
-    for each in Shadow(airline, NOW, world.read).judge(run.transcript):
+    for each in Shadow(airline, NOW, world.read, keeps_up=True).judge(run.transcript):
         world.note(run.transcript.messages[each.message].calls[each.call])
         yield each
 

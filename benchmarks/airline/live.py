@@ -20,8 +20,8 @@ from benchmarks.airline.tables import payment_methods, reservations
 from stategate import Change, Db, RunHandle, Status, connect
 from stategate.deploying import deploy
 from stategate.replay import Transcript
+from stategate.replay.messages import Call
 from stategate.replay.results import fact_in, has_failed
-from stategate.replay.transcripts import Call
 from stategate.runtime.worker import agent_worker
 from stategate.storage import Database, uuid7
 from stategate.testing.scripted import Move, ScriptedModel, Turn, raw_call
@@ -111,7 +111,7 @@ class _Play:
             return [] if is_same else ["amount"]
         ours = db.first(reservations.select().filter_by(**change.key))
         theirs = fact_in(recorded, c.Reservation)
-        if ours is None or theirs is None:
+        if ours is None or not isinstance(theirs, c.Reservation):
             return ["reservation"]
         return [k for k, v in c.Reservation(**ours._mapping) if v != getattr(theirs, k)]
 

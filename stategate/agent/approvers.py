@@ -10,6 +10,7 @@ from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from stategate.decoding import decode
 from stategate.errors import InputError, SetupError, import_extra
 from stategate.gate.audience import Person
 from stategate.gate.signals import Signed, person
@@ -43,9 +44,9 @@ class Approvers:
         if not path:
             return cls()
         try:
-            table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+            table = tomllib.loads(decode(Path(path).read_bytes()))
             people = TypeAdapter(dict[str, Approver]).validate_python(table)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, InputError) as error:
             cause = describe(error) if isinstance(error, ValidationError) else error
             raise SetupError(f"cannot read STATEGATE_APPROVERS ({path}): {cause}") from None
         if not people:

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from itertools import repeat
 from typing import Any
@@ -11,6 +11,7 @@ from pydantic import TypeAdapter
 
 from stategate import tabular
 from stategate.attachments.attachment import Sending
+from stategate.batch import sums
 from stategate.errors import InputError
 from stategate.graph.markers import Money, SignedMoney
 from stategate.graph.tools import Fact
@@ -82,15 +83,18 @@ class Inputs:
         self.unused_columns = [name for name in columns if name not in self._fields]
         if columns and columns == self.unused_columns:
             raise InputError(f"no column is a field of the input. {self._takes}")
-        mark = tabular.find_decimal_mark(self._numbers(rows))
-        items = [self._row(row, mark) for row in rows]
-        if len(rows) > 1 and _is_total(rows[-1]):  # run as a unit, it could pay the sum once more
-            items[-1] = Item(None, rows[-1].line, "it is a row of totals. Remove it")
-        return items
-
-    def _numbers(self, rows: Iterable[tabular.Row]) -> Iterator[tuple[int, str]]:
         numeric = [name for name, kind in self._types.items() if kind in _NUMERIC]
-        return ((row.line, row.values.get(name, "")) for row in rows for name in numeric)
+        if not any(sums.names_currency(name) for name in columns if name in self._fields):
+            sums.require_one_currency(rows, numeric, self.unused_columns)
+        cells = ((row.line, row.values.get(name, "")) for row in rows for name in numeric)
+        mark = tabular.find_decimal_mark(cells)
+        totals = sums.lines_of_totals(rows, numeric, mark)
+        return [  # run as a unit, a total could pay its sum once more
+            Item(None, row.line, "it is a row of totals. Remove it")
+            if row.line in totals
+            else self._row(row, mark)
+            for row in rows
+        ]
 
     def _row(self, row: tabular.Row, mark: tabular.DecimalMark) -> Item:
         if row.problem:
@@ -118,11 +122,6 @@ class Inputs:
         if kind == "decimal":
             return f"{number:f}"
         return int(number) if number == number.to_integral_value() else float(number)
-
-
-def _is_total(row: tabular.Row) -> bool:
-    label = next(filter(None, row.values.values()), "")
-    return bool(re.fullmatch(r"(grand )?(totals?|sum):?", label, re.IGNORECASE))
 
 
 def _type(part: Json, schema: Json) -> str:

@@ -1,12 +1,11 @@
 """Where an argument came from, and whether that is good enough."""
 
-import re
 from collections.abc import Iterator
-from decimal import Decimal
 from enum import Enum
 from typing import Any, Literal, get_origin
 
 from stategate.gate.bindings import awaited_in, staged_call
+from stategate.gate.quoting import says
 from stategate.gate.run import Known, Run
 from stategate.graph.markers import Mark, Origin, Trusted, Untrusted, UserWords, leaves, markers_of
 from stategate.graph.rules import Rules
@@ -14,9 +13,6 @@ from stategate.graph.tools import Tool, ToolInfo
 
 EDITED = "a person's edit"
 MODEL = "the model"
-_BEFORE = r"""(?<![^\s("'\[“‘$€£#*`])"""  # noqa: RUF001
-_AFTER = r"""(?=[)"'\]”’.,;:!?*`]*(?:\s|$))"""  # noqa: RUF001
-_NUMBER = re.compile(_BEFORE + r"-?[0-9]{1,3}(?:(?:,[0-9]{3})+|[0-9]*)(?:\.[0-9]+)?" + _AFTER)
 
 
 def trace(rules: Rules, run: Run, info: ToolInfo, call: Tool) -> tuple[dict[str, str], list[str]]:
@@ -51,7 +47,7 @@ def demand(name: str, origin: Origin) -> str:
 
 
 def _find(rules: Rules, run: Run, origin: Origin, value: object) -> str | None:
-    if UserWords in origin.sources and any(_says(words, value) for words in run.words):
+    if UserWords in origin.sources and any(says(words, value) for words in run.words):
         return "the user's words"
     for label, leaf in _trusted_values(rules, run, origin):
         if leaf == value and isinstance(leaf, bool) == isinstance(value, bool):
@@ -80,12 +76,3 @@ def is_trusted(known: Known, value: object, markers: tuple[Any, ...]) -> bool:
 
 def _label(known: Known, field: str) -> str:
     return f"{known.source.tool if known.source else 'input'}.{field}"
-
-
-def _says(words: str, value: object) -> bool:
-    """Whether the words hold the whole value: "eve@a.com" is not in "steve@a.com.au"."""
-    if isinstance(value, Decimal | int | float) and not isinstance(value, bool):
-        numbers = (Decimal(each.replace(",", "")) for each in _NUMBER.findall(words))
-        return Decimal(str(value)) in numbers
-    text = str(value.value if isinstance(value, Enum) else value)
-    return bool(text.strip() and re.search(_BEFORE + re.escape(text) + _AFTER, words))

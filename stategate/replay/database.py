@@ -4,9 +4,11 @@ import json
 from functools import lru_cache
 
 from stategate.agent.agent import Toolbox, body_for
+from stategate.engine.bodies import unfit_data_refused
 from stategate.errors import DefinitionError, Refusal
 from stategate.gate.events import Looked
 from stategate.gate.needs import Look
+from stategate.graph.markers import marks
 from stategate.graph.tools import ToolInfo
 from stategate.graph.values import fact_json, restored
 from stategate.jsondata import canonical
@@ -35,14 +37,15 @@ class ReadBodies:
             return None
         given = json.loads(arguments)
         try:
-            call = restored(tool.tool, given)
-            fact = Handles(self._connection).lend(
-                lambda h: body.function(call, *map(h.of, kinds)), body.limit
-            )
+            with unfit_data_refused():
+                call = restored(tool.tool, given)
+                fact = Handles(self._connection).lend(
+                    lambda h: body.function(call, *map(h.of, kinds)), body.limit
+                )
         except Refusal as refusal:
             self._connection.rollback()  # PostgreSQL takes nothing more after a failed query
             return Looked(tool=tool.name, arguments=given, refusal=clip(str(refusal), 500))
         if type(fact) is not tool.result:
             raise DefinitionError(f"{body.place}: {tool.name} returned {type(fact).__name__}")
         result = fact_json(fact)
-        return Looked(tool=tool.name, arguments=given, result=result)
+        return Looked(tool=tool.name, arguments=given, result=result, **marks(fact))

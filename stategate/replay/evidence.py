@@ -1,27 +1,25 @@
 """What a recording shows of the world, and deciding on nothing but that."""
 
-from collections.abc import Callable, Sequence
-from contextlib import suppress
-from copy import copy
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import cache
-from typing import Literal
+from typing import Any, Literal, TypeVar
 
-from stategate.errors import InputError
-from stategate.gate.bindings import Missing, bound_arguments
-from stategate.gate.decide import Decision
 from stategate.gate.events import Allowed, Denied, Looked
+from stategate.gate.fold import after
+from stategate.gate.matching import is_identifier
 from stategate.gate.needs import Look
 from stategate.gate.run import Run
 from stategate.gate.wording import call_in_words, denial_in_words
-from stategate.graph.rules import Edge, Rules
-from stategate.graph.tools import ToolInfo, info_of
-from stategate.graph.values import call_from, call_json
-from stategate.jsondata import Json, canonical, load_arguments
+from stategate.graph.rules import Rules
+from stategate.graph.tools import ToolInfo
+from stategate.jsondata import Json, canonical
 from stategate.masking import masked
 
 Verdict = Literal["allow", "deny", "ask", "unknown"]
 Reader = Callable[[Look], Looked | None]
+T = TypeVar("T")
+_Key = tuple[str, str]  # a read and its arguments
+_EVERYTHING = ""  # what a read without arguments is about
 
 
 @dataclass(frozen=True)
@@ -32,89 +30,102 @@ class Ruling:
 
 
 class Evidence:
-    """The latest recorded result of each read. `fallback` is asked for what is not there."""
+    """The latest recorded result of each read, until a write may have changed it.
 
-    def __init__(self, rules: Rules, fallback: Reader | None = None) -> None:
-        self._rules, self._fallback = rules, fallback
-        self._reads: dict[tuple[str, str], Looked] = {}
+    `fallback` is asked for what is not there. Unless it `keeps_up` with the recording's writes, it
+    shows the world before the first of them.
+    """
+
+    def __init__(
+        self, rules: Rules, fallback: Reader | None = None, *, keeps_up: bool = False
+    ) -> None:
+        self._rules, self._fallback, self._keeps_up = rules, fallback, keeps_up
+        self._reads: dict[_Key, tuple[Looked, int]] = {}  # each with the writes before it
+        self._writes = 0
+        self._touched: dict[object, int] = {}  # by which write last
+        self._consulted: set[object] = set()  # by the decision at hand
 
     def note(self, tool: ToolInfo, arguments: Json, result: Json | None) -> None:
-        """A call ran. A write outdates the reads with which it shares an argument's value."""
-        if tool.kind != "read":
-            self._reads = {
-                key: looked
-                for key, looked in self._reads.items()
-                if not any(value in arguments.values() for value in looked.arguments.values())
-            }
-        if result is None:
-            return
+        """A call ran. A write touches its arguments, its result, and what its guards read."""
         if tool.kind == "read":
             self._keep(tool, arguments, result)
             return
+        self._writes += 1
+        touched = (_EVERYTHING, *_values(arguments), *_identifiers(result), *self._consulted)
+        self._touched |= dict.fromkeys(touched, self._writes)
         # A write that returns a read's fact, with that read's arguments in it, stands for the read.
-        for read in self._rules.infos:
+        for read in self._rules.infos if result else ():
             names = read.tool.model_fields.keys()
             is_same = read.kind == "read" and read.result is tool.result
-            if is_same and names and names <= result.keys():
+            if is_same and result and names <= result.keys():
                 self._keep(read, {name: result[name] for name in names}, result)
 
-    def _keep(self, read: ToolInfo, arguments: Json, result: Json) -> None:
-        looked = Looked(tool=read.name, arguments=arguments, result=result)
-        self._reads[read.name, canonical(arguments)] = looked
+    def _keep(self, read: ToolInfo, arguments: Json, result: Json | None) -> None:
+        key = read.name, canonical(arguments)
+        self._reads.pop(key, None)
+        if result is not None:
+            looked = Looked(tool=read.name, arguments=arguments, result=result)
+            self._reads[key] = looked, self._writes
 
-    def decide(self, run: Run, judge: Callable[[Run], Decision]) -> Allowed | Denied | Look:
-        """The gate's decision, or the read that it waits for in vain.
+    def begin_call(self) -> None:
+        self._consulted = set()
+
+    def decide(self, run: Run, judge: Callable[[Run], T]) -> T | Denied:
+        """The gate's answer once it has its reads, or the read that it waits for in vain.
 
         A denial is marked `missing` for any fact that was lacking, unless its read had said no.
         """
         while isinstance(decision := judge(run), Look):
             if (looked := self.find(decision)) is None:
                 break
-            run = copy(run)
-            run.looked += (looked,)
+            run = after(run, looked)
         if not isinstance(decision, Denied):
             return decision
         lacks = decision.checks[-1].missing if decision.checks else decision.missing
         is_refused = any(each.refusal == _cause(decision) for each in run.looked)
         return decision.model_copy(update={"missing": lacks and not is_refused})
 
-    def ready(self, run: Run, edges: Sequence[Edge], arguments: str) -> Run:
-        """The run with the reads that these guards will fetch, so that they need run only once.
-
-        It is only a guess: the gate takes a read if it is the very one that it would ask for.
-        """
-        fetches = _fetches(tuple(edges))
-        if not (fetches and edges[0].tool):
-            return run
-        run = copy(run)
-        with suppress(InputError, Missing):
-            given = load_arguments(arguments)[0] | bound_arguments(run, edges[0].tool)
-            for read, fields in fetches:
-                wanted = {argument: given[field] for argument, field in fields if field in given}
-                call = call_from(read.tool, wanted | bound_arguments(run, read))
-                if looked := self.find(Look(read, call_json(call))):
-                    run.looked += (looked,)
-        return run
-
     def find(self, look: Look) -> Looked | None:
-        if found := self._reads.get((look.tool.name, canonical(look.arguments))):
-            return found
-        return self._fallback(look) if self._fallback else None
+        key = look.tool.name, canonical(look.arguments)
+        found, writes = self._reads.get(key, (None, 0))
+        if self._fallback and (found is None or self._is_stale(key, found, writes)):
+            found, writes = self._fallback(look), self._writes if self._keeps_up else 0
+        self._consulted |= {key, *_values(look.arguments), *_identifiers(found and found.result)}
+        return None if found is None or self._is_stale(key, found, writes) else found
+
+    def _is_stale(self, key: _Key, looked: Looked, writes: int) -> bool:
+        if writes == self._writes:
+            return False
+        about = [*_values(looked.arguments)] or [_EVERYTHING]
+        every = (key, *about, *_identifiers(looked.result))
+        return any(self._touched.get(each, 0) > writes for each in every)
+
+    def lacking(self, look: Look, run: Run) -> Ruling:
+        read = masked(call_in_words(look.tool.name, look.arguments), run.secrets)
+        was_read = (look.tool.name, canonical(look.arguments)) in self._reads or self._fallback
+        since = " since the last write to it" if was_read and self._writes else ""
+        return Ruling("unknown", f"fact:{look.tool.name}", f"{read} was never recorded{since}")
 
 
-@cache
-def _fetches(edges: tuple[Edge, ...]) -> set[tuple[ToolInfo, tuple[tuple[str, str], ...]]]:
-    """Each read, with the call's field for each of its arguments."""
-    every = (p.fetched for edge in edges for guard in edge.guards for p in guard.parameters)
-    reads = ((info_of(each.read), each.renamed) for each in every if each)
-    return {(read, tuple((a, names.get(a, a)) for a in read.free)) for read, names in reads}
+def _values(data: Any) -> Iterator[str]:
+    if isinstance(data, dict | list):
+        for each in data.values() if isinstance(data, dict) else data:
+            yield from _values(each)
+    elif not isinstance(data, bool) and data not in (None, ""):
+        yield str(data)
 
 
-def stopped(decision: Denied | Look, run: Run) -> Ruling:
+def _identifiers(data: Any) -> Iterator[str]:
+    if isinstance(data, dict):
+        for name, each in data.items():
+            yield from _values(each) if is_identifier(name) else _identifiers(each)
+    elif isinstance(data, list):
+        for each in data:
+            yield from _identifiers(each)
+
+
+def stopped(decision: Denied, run: Run) -> Ruling:
     """A denial for want of a fact is "unknown": the recording may just not show it."""
-    if isinstance(decision, Look):
-        read = masked(call_in_words(decision.tool.name, decision.arguments), run.secrets)
-        return Ruling("unknown", f"fact:{decision.tool.name}", f"{read} was never recorded")
     secrets = run.secrets + decision.secrets
     if decision.missing:
         cause = masked(_cause(decision), secrets)

@@ -6,10 +6,8 @@ from typing import get_args
 
 from stategate.jsondata import Json
 from stategate.replay.evidence import Verdict
-from stategate.replay.shadow import Judgement
+from stategate.replay.shadow import SHOWN_PROBLEMS, Judgement
 from stategate.replay.transcripts import Problem
-
-SHOWN_PROBLEMS = 100
 
 
 class Tally:

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from itertools import takewhile
 
 from sqlalchemy import Connection, select
 
@@ -18,6 +17,8 @@ from stategate.gate.decide import (
     decide_for_person,
 )
 from stategate.gate.fold import after, begin
+from stategate.gate.needs import Look
+from stategate.gate.origins import EDITED
 from stategate.gate.run import Run
 from stategate.gate.wording import call_in_words
 from stategate.graph.faults import rules_of
@@ -62,8 +63,11 @@ def _first_difference(rules: Rules, entries: Sequence[journal.Entry]) -> Differe
             state, reason = run.state if run else "", "this entry's body was erased"
             return Difference(entry.seq, state, "", "unknown", "unknown", "erased", reason, left)
         if isinstance(event, e.Allowed) or (isinstance(event, e.Denied) and _is_gates(event)):
-            was, target = _recorded(event, entries[index + 1 :])
-            if now := _changed(rules, evidence, replace(run, now=entry.at), event, was, target):
+            then = _recorded(event, entries, index)
+            if event.by == "model":
+                evidence.begin_call()
+            if now := _changed(rules, evidence, replace(run, now=entry.at), event, then):
+                was = then.verdict
                 call = call_in_words(event.tool, event.arguments or {}) if event.tool else ""
                 call = masked(call, run.secrets + event.secrets)
                 return Difference(
@@ -80,52 +84,65 @@ def _is_gates(denial: e.Denied) -> bool:
     return denial.cause not in ("refused", "no_call") and denial.by != "person"
 
 
-def _recorded(
-    event: e.Allowed | e.Denied, later: Sequence[journal.Entry]
-) -> tuple[Verdict, str | None]:
-    """The verdict of the time, and the state to which the decision's own transition led."""
+@dataclass(frozen=True)
+class _Then:
+    verdict: Verdict
+    target: str | None = None  # the state to which the decision's own transition led
+    is_review: bool | None = None  # whether that state asked people, if the run got far enough
+
+
+def _recorded(event: e.Allowed | e.Denied, entries: Sequence[journal.Entry], index: int) -> _Then:
     if isinstance(event, e.Denied):
-        return "deny", None
-    if event.by == "recheck":  # it takes no transition
-        return "ask" if event.doubts else "allow", None
-    events = (each.event for each in later if getattr(each.event, "by", None) != "recheck")
-    following = list(takewhile(lambda each: not isinstance(each, e.Allowed | e.Denied), events))
-    moved = next((each for each in following if isinstance(each, e.Moved)), None)
-    target = moved.target if moved and moved.event == event.event else None
-    if target and is_between(target):
-        events = (each.event for each in later if getattr(each.event, "by", None) != "recheck")
-        following = list(takewhile(_is_within_a_transition, events))
-    is_asked = any(isinstance(each, e.Requested) and not each.confirmation for each in following)
-    return "ask" if event.doubts or (target and is_asked) else "allow", target
+        return _Then("deny")
+    target, is_review = None, None
+    for later in (entries[n].event for n in range(index + 1, len(entries)) if event.moves):
+        if isinstance(later, e.Upgraded):
+            break
+        if isinstance(later, e.Moved) and target is None and later.event == event.event:
+            target = later.target
+        elif isinstance(later, e.Requested):
+            is_review = not later.confirmation
+            break
+        elif _is_past_its_transition(later):
+            is_review = False
+            break
+    is_asked = event.doubts or (target and is_review)
+    return _Then("ask" if is_asked else "allow", target, is_review)
 
 
-def _is_within_a_transition(event: e.Event | None) -> bool:
-    return not isinstance(event, e.Allowed | e.Denied) or is_between(event.state)
+def _is_past_its_transition(event: e.Event | None) -> bool:
+    """A request after a doubt or a limit is not the transition's own."""
+    if isinstance(event, e.Allowed | e.Denied):
+        return event.by != "recheck" and not is_between(event.state)
+    if isinstance(event, e.Ended):
+        return event.outcome == "completed"
+    return isinstance(event, e.Doubted | e.Committed | e.Proposed | e.Offered | e.Replied)
 
 
 def _changed(
-    rules: Rules,
-    evidence: Evidence,
-    run: Run,
-    event: e.Allowed | e.Denied,
-    was: Verdict,
-    target: str | None,
+    rules: Rules, evidence: Evidence, run: Run, event: e.Allowed | e.Denied, then: _Then
 ) -> Ruling | None:
     node = rules.nodes.get(run.state)
     if node is None or (event.by == "code" and not node.code):
         return Ruling("unknown", "graph", f"the graph no longer has this step in {run.state}")
     decision = evidence.decide(run, lambda run: _decide(rules, run, event))
     if not isinstance(decision, e.Allowed):
-        ruling = stopped(decision, run)
+        ruling = (
+            evidence.lacking(decision, run)
+            if isinstance(decision, Look)
+            else stopped(decision, run)
+        )
         if isinstance(event, e.Denied) and isinstance(decision, e.Denied):
             is_as_then = ruling.verdict == "deny" or decision.rule == event.rule
             return None if is_as_then else ruling
         return _by_review(rules, evidence, run, event, ruling) or ruling
     goes_to = rules.move(decision.state, decision.event)
-    is_asked = bool(decision.doubts) or (decision.moves and _is_review(rules, goes_to))
+    is_review = decision.moves and _is_review(rules, goes_to)
+    is_asked = bool(decision.doubts) or is_review
     if isinstance(event, e.Allowed):
         is_same = (decision.moves, decision.doubts) == (event.moves, event.doubts)
-        if is_same and (target is None or (target == goes_to and is_asked == (was == "ask"))):
+        is_same_way = then.target == goes_to and then.is_review in (None, is_review)
+        if is_same and (then.target is None or is_same_way):
             return None
     leads_to = _past_then(rules, goes_to) if decision.moves else run.state
     reason = "; ".join(decision.doubts) or f"it leads to {leads_to}"
@@ -142,8 +159,10 @@ def _decide(rules: Rules, run: Run, event: e.Allowed | e.Denied) -> Decision:
             return decide_code_step(rules, run, event.state, by="person")
         free = rules.tools[str(event.tool)].free
         edits = {name: value for name, value in (event.arguments or {}).items() if name in free}
+        origins = event.origins if isinstance(event, e.Allowed) else {}
+        edited = tuple(name for name in edits if origins.get(name, EDITED) == EDITED)
         return decide_for_person(
-            rules, run, edges, edits, {}, edited=tuple(edits), fresh=bool(run.looked)
+            rules, run, edges, edits, {}, edited=edited, fresh=bool(run.looked)
         )
     unasked = e.Proposal(id="", tool=str(event.tool), arguments="{}")
     return decide(rules, run, run.queue[0] if run.queue else unasked)

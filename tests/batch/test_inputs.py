@@ -55,6 +55,21 @@ def test_cells_take_the_types_of_their_fields_and_defaults_fill_the_gaps():
     }  # fmt: skip
 
 
+@pytest.mark.parametrize(
+    "label", ["Subtotal", "Sub-total:", "North Total", "Total EUR", "Zwischensumme", "小计", ""]
+)
+def test_a_row_of_totals_is_named_and_not_run(label):
+    table = read(f"claim_id,amount\nA,1\nB,2\n{label},3\nTotal Care,5\nC,2\n{label},7\nD,7\n")
+    assert [item.line for item in table if item.input is None] == [4, 7]
+    assert "row of totals" in table[2].problem
+
+
+@pytest.mark.parametrize("rows", ["A,$10.00,\nB,¥1000.00,", "A,10,USD\nB,1000,JPY"])
+def test_mixed_currencies_are_refused(rows):
+    with pytest.raises(InputError, match=r"currencies in .* line 2 has .* line 3 has"):
+        read(f"claim_id,amount,currency\n{rows}")
+
+
 def test_a_bad_row_keeps_its_line_and_stops_nothing():
     table = read('claim_id,amount,items\nA,ten,1\nB,1\n\nC,1,1.5\n"D,1,1\nE,1,1\nTotal,4,4')
     assert [(item.line, item.input is None) for item in table] == [

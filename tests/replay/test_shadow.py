@@ -50,7 +50,8 @@ def test_a_call_that_leads_to_an_approval_is_sent_to_a_person():
 
 
 def test_denials_cost_no_strike_and_withdraw_nothing():
-    chat = refund_chat("780.00", *pay("700.00"), *pay("600.00"), *pay("550.00"), *pay("500.00"))
+    tries = [each for amount in (700, 600, 550) for each in pay(amount, result="Error")]
+    chat = refund_chat("780.00", *tries, *pay("500.00"), result="Error")
     assert rulings(chat)[3:] == [("deny", "needs_review")] * 4 + [("allow", "pay")]
 
 
@@ -72,6 +73,19 @@ def test_a_result_that_does_not_fit_leaves_the_verdict_unknown():
     assert shadow.unfit == {"query_ledger": 1}
 
 
+def test_a_result_that_does_not_fit_names_its_run_its_field_and_the_reason():
+    shadow = Shadow(refund, NOW)
+    list(shadow.judge(transcript_of(refund_chat("1", order=ORDER | {"placed_on": "soon"}))))
+    (found,) = shadow.unfit_examples
+    assert (found.run, found.message, found.tool) == ("chat", 3, "query_ledger")
+    assert found.reason.startswith("placed_on: Input should be a valid date")
+
+
+def test_a_denied_payment_that_ran_outdates_the_facts_of_the_next():
+    chat = refund_chat("1900.00", *pay("500.00"))
+    assert [verdict for verdict, _ in rulings(chat)[3:]] == ["deny", "unknown"]
+
+
 def test_a_read_that_came_too_early_does_not_spoil_later_calls():
     chat = [
         *turn(("query_ledger", {}, ORDER), ("check_policy_limits", {}, POLICY)),
@@ -87,8 +101,8 @@ def test_guards_see_the_transcripts_own_time():
 
 
 def test_text_that_cannot_be_stored_is_denied_and_stops_nothing():
-    odd = [*turn(("\ud800", {}, "\ud800")), *pay("1", "\x00"), *pay("\ud800"), *pay("1")]
-    chat = refund_chat("780.00", user("\ud800"), *odd, id="\ud800")
+    odd = [*turn(("\ud800", {}, "\ud800")), *pay("1", "\x00"), *pay("\ud800", result="Error")]
+    chat = refund_chat("780.00", user("\ud800"), *odd, *pay("1"), id="\ud800", result="Error")
     chat["messages"][-4]["tool_calls"][0]["function"]["arguments"] = '{"reason": "\ud800"}'
     assert [verdict for verdict, _ in rulings(chat)[3:]] == ["deny"] * 4 + ["allow"]
 
@@ -180,6 +194,68 @@ def test_a_named_database_supplies_facts_and_cannot_be_written(database_url):
     assert [verdict for verdict, _ in found] == ["allow", "deny", "deny"]
     assert sorted(bench.rows(stock)) == [("ink", 0), ("pen", 1)]
     bench.database.close()
+
+
+def test_a_snapshot_does_not_answer_for_what_a_write_has_changed(sqlite_url):
+    bench = Bench(sqlite_url)
+    bench.insert(stock, {"item": "pen", "left": 1}, {"item": "ink", "left": 1})
+    bench.insert(stock, {"item": "odd", "left": None})
+    chat = [*step("sell", "pen"), *step("sell", "pen"), *step("sell", "ink"), *step("sell", "odd")]
+    with read_only(sqlite_url) as connection:
+        found = judged(chat, shop, ReadBodies(tools, connection))
+    assert [each.verdict for each in found] == ["allow", "unknown", "allow", "deny"]
+    assert "since the last write" in found[1].reason
+    assert "does not fit Stock: left" in found[3].reason
+    bench.database.close()
+
+
+@pytest.mark.parametrize("result", ["Error: no such item", "gone", {"count": 0}])
+def test_an_older_result_does_not_pass_for_one_that_was_not_read(result):
+    again = turn(("count_stock", {"item": "pen"}, result))
+    chat = [*step("count_stock", "pen", 1), *again, *step("sell", "pen")]
+    assert rulings(chat, shop)[-1] == ("unknown", "fact:count_stock")
+
+
+class Till(Fact):
+    cash: int = 100
+    is_locked: bool = False
+
+
+class CountTill(Read[Till]):
+    pass
+
+
+class PayOut(Write):
+    amount: int
+
+
+def has_cash(call: PayOut, till: Till | None) -> bool:
+    return till is None or call.amount <= till.cash
+
+
+class Counter(Graph):
+    OPEN = Chat(initial=True)
+    PAID = Commit()
+    count = OPEN.allows(CountTill)
+    pay = OPEN.to(PAID, call=PayOut, when=has_cash)
+    again = PAID.to(OPEN, loop=True)
+
+
+counter = Agent(name="counter", graph=Counter, instructions="Pay.")
+PAY_OUT = turn(("pay_out", {"amount": 60}, "ok"))
+
+
+def test_a_fact_has_to_be_read_again_after_a_write():
+    def count(cash):
+        return turn(("count_till", {}, {"cash": cash}))
+
+    found = rulings([*count(100), *PAY_OUT, *PAY_OUT, *count(40), *PAY_OUT], counter)
+    assert [verdict for verdict, _ in found] == ["allow", "allow", "unknown", "allow", "deny"]
+
+
+@pytest.mark.parametrize("result", ["It is empty.", {"data": {"cash": 0}}])
+def test_neither_none_nor_defaults_stand_in_for_an_unread_fact(result):
+    assert rulings([*turn(("count_till", {}, result)), *PAY_OUT], counter)[-1][0] == "unknown"
 
 
 def test_a_missing_database_is_not_created(tmp_path):

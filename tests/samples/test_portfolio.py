@@ -68,3 +68,23 @@ def test_each_way_of_saving_gives_the_same_holdings(form):
 def test_what_is_unclear_is_refused_with_its_cause(content, cause):
     with pytest.raises(InputError, match=cause):
         read_portfolio(content.encode())
+
+
+@pytest.mark.parametrize(
+    "label", ["Subtotal,equity,share", "US subtotal,equity,", "Total equities,equity,"]
+)
+def test_a_subtotal_with_a_class_is_not_counted_twice(label):
+    rows = f"{HEADER}A,equity,,1,\nB,equity,,2,\n{label},3,\n"
+    assert [each.name for each in read_portfolio(rows.encode())] == ["A", "B"]
+
+
+@pytest.mark.parametrize(
+    ("rows", "cause"),
+    [
+        ("A,equity,,1,\nB,equity,,2,\nEurope total,equity,,3,", "line 4: .* may be the total"),
+        ("A,equity,,$10.00,\nB,equity,,¥1000.00,", "currencies differ: line 2"),
+    ],
+)
+def test_what_may_not_be_added_up_is_named(rows, cause):
+    with pytest.raises(InputError, match=cause):
+        read_portfolio((HEADER + rows).encode())

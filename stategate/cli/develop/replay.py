@@ -54,7 +54,7 @@ def command(
     decisions: Path | None,
     as_json: bool,
 ) -> None:
-    """Judge the calls in FILES, which are transcripts in OpenAI's chat format.
+    """Judge the calls in FILES, which are another agent's logs or traces.
 
     Without FILES, find the agent's past runs that today's graph would take another way.
     No model is called and nothing is changed. Exits 1 if it finds anything.
@@ -67,7 +67,8 @@ def command(
     if files:
         at = now.replace(tzinfo=UTC) if now else datetime.now(UTC)
         report = _shadow(agent, files, database, at, decisions)
-        found = report["broken"] or report["verdicts"]["deny"] or report["verdicts"]["unknown"]
+        verdicts = report["verdicts"]
+        found = report["broken"] or verdicts["deny"] or verdicts["unknown"] or not report["calls"]
     else:
         report = _what_if(agent, database or os.environ.get("STATEGATE_DATABASE_URL"))
         found = report["differences"]
@@ -110,7 +111,11 @@ def _shadow(
                     lines.write(json.dumps(vars(judgement)) + "\n")
     if not (tally.conversations or tally.broken):
         raise InputError("the files hold no conversation")
-    return {"agent": agent.name, **tally.report(), "unfit_results": dict(shadow.unfit)}
+    report = tally.report()
+    if not (report["calls"] or tally.broken):
+        say("No tool call was found, so nothing was judged. Check how they are logged.", err=True)
+    unfit = {"unfit_results": dict(shadow.unfit), "unfit": list(map(asdict, shadow.unfit_examples))}
+    return {"agent": agent.name, **report, **unfit}
 
 
 def _what_if(agent: Agent, url: str | None) -> Json:
@@ -139,6 +144,8 @@ def _print_shadow(report: Json) -> None:
         say(f"Apart from that, {count:,} calls came after the {budget} budget was spent.")
     for tool, count in report["unfit_results"].items():
         say(f"{count:,} results of {tool} are missing or do not fit its fact.")
+        for each in [each for each in report["unfit"] if each["tool"] == tool][:3]:
+            say("  " + one_line(f"{each['run']}, message {each['message']}: {each['reason']}"))
     if report["broken"]:
         say(f"{report['broken']:,} parts of the files could not be read.")
     say(NOT_JUDGED)

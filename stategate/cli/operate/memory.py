@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from stategate import tabular
 from stategate.cli.console import EXISTING_FILE, json_option, print_json, say
+from stategate.decoding import decode
 from stategate.errors import InputError
 from stategate.memory import EVERYONE, Item, Kind, MemoryStore, embedder_from_env
 from stategate.memory.items import Owner
@@ -126,7 +126,7 @@ def _store(*, embeds: bool) -> Iterator[MemoryStore]:
 
 def _read(file: Path) -> str:
     try:
-        text = tabular.decode(file.read_bytes())
+        text = decode(file.read_bytes())
     except (InputError, OSError) as error:
         raise InputError(f"{file}: {error}") from error
     if "\0" in text or text.startswith("{\\rtf"):

@@ -48,6 +48,16 @@ def test_a_clean_file_exits_0_and_its_text_stays_text(tmp_path):
     assert "\\x1b[2J" in done.stdout
 
 
+def test_a_log_without_calls_is_a_finding(tmp_path):
+    done = replay(saved(tmp_path, [{"role": "assistant", "content": "Action: refund"}]))
+    assert (done.exit_code, "nothing was judged" in done.stderr) == (1, True)
+
+
+def test_a_result_that_does_not_fit_is_named(tmp_path):
+    file = saved(tmp_path, refund_chat("1", order={"customer_id": "C-1"}))
+    assert "chat, message 3: placed_on: Field required" in replay(file).stdout
+
+
 def test_wrong_calls_are_refused(tmp_path):
     file = saved(tmp_path, refund_chat("1"))
     assert replay(file, "--decisions", file).exit_code == 2

@@ -1,6 +1,6 @@
 """Opening runs and reaching them, for whoever may. Each protocol goes through here."""
 
-from collections.abc import Iterable
+from collections.abc import AsyncIterator, Iterable
 from importlib.util import find_spec
 from typing import Any, Literal
 
@@ -8,6 +8,7 @@ from temporalio.client import Client
 
 from stategate import journal
 from stategate.agent.agent import Agent
+from stategate.agent.approvers import FOR_USERS
 from stategate.agent.sealing import public_key
 from stategate.engine.reports import Sealing, Status
 from stategate.engine.status import sensitive_in
@@ -54,6 +55,9 @@ class ServedRun(RunHandle):
             with self._errors():
                 require_not_cut_short(await self._handle.describe())
         return status
+
+    def progress(self) -> AsyncIterator[tuple[Status, str]]:
+        return self._progress()
 
     async def send(self, name: str, fields: Json) -> Status:
         return await self._send(name, **fields)
@@ -148,7 +152,7 @@ class Gateway:
             case = await self.desk.case(id, who)
             return ServedRun(self, case.workflow_id, case.run.id, key=self.desk.key_of(who))
         if isinstance(who, Application) and await self._is_an_agents(id):
-            return ServedRun(self, id)
+            return ServedRun(self, id, key=self.desk.key_of(Person(FOR_USERS)))
         raise NoSuchRun(_NOT_YOURS)
 
     async def _is_an_agents(self, id: str) -> bool:

@@ -3,7 +3,7 @@
 import base64
 from pathlib import Path
 
-from stategate.agent.approvers import FOR_USERS, Approvers
+from stategate.agent.approvers import Approvers
 from stategate.errors import SetupError, import_extra
 
 
@@ -11,7 +11,7 @@ def read_keys(folder: Path | None, approvers: Approvers) -> dict[str, bytes]:
     """By approver. A key is matched by its public half, so no name ever becomes a path."""
     if folder is None or not approvers.signed:
         return {}
-    owners = {each.key: name for name, each in approvers.people.items() if name != FOR_USERS}
+    owners = {each.key: name for name, each in approvers.people.items()}
     keys = {}
     for path in sorted(folder.glob("*.key")):
         private, public = _pair(path)

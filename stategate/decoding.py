@@ -2,6 +2,7 @@
 
 import io
 import json
+import unicodedata
 from gzip import GzipFile
 
 from stategate.errors import InputError
@@ -21,7 +22,7 @@ def decode(content: bytes) -> str:
 
     content = content.removesuffix(b"\x1a")  # DOS's end of file
     best, *others = chardet.detect_all(
-        content,
+        content.replace(b"\x1b", b" "),  # a terminal's colours do not make a file binary
         ignore_threshold=True,
         max_bytes=len(content) + 1,
         include_encodings=_ENCODINGS,
@@ -40,7 +41,7 @@ def decode(content: bytes) -> str:
     close = (each for each in others if each["confidence"] >= _CLOSE * best["confidence"])
     if any(each["encoding"] == "Windows-1252" for each in close):
         _require_same(text, content.decode("cp1252", "replace"))
-    return text.lstrip("\ufeff")
+    return unicodedata.normalize("NFC", text.lstrip("\ufeff"))
 
 
 def _require_same(text: str, other: str) -> None:

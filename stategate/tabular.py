@@ -146,10 +146,13 @@ def _number_pattern(mark: str, group: str) -> re.Pattern[str]:
 _NUMBERS = {".": _number_pattern(".", ","), ",": _number_pattern(",", ".")}
 _SIGNED = re.compile(r"([-+(]?) ?[$€£¥₹]? ?([-(]?)(.*?) ?[$€£¥₹]?([-)]?)")
 _LONGEST_NUMBER = 80
+# Full-width digits and marks, and the minus sign.
+_NARROW = {code + 0xFEE0: code for code in b"0123456789.,+-()"} | {0x2212: ord("-")}
 
 
 def _number(text: str, mark: DecimalMark) -> Decimal | None:
-    signed = _SIGNED.fullmatch(" ".join(text.replace("\u2212", "-").split()))
+    narrow = text.translate(_NARROW)
+    signed = _SIGNED.fullmatch(" ".join(narrow.split()))
     if not signed or len(text) > _LONGEST_NUMBER:
         return None
     sign = signed[1] + signed[2] + signed[4]

@@ -10,6 +10,7 @@ SAVED = {
     **{name: CLEAN.encode(name) for name in ("utf-8-sig", "utf-16", "utf-16-be", "cp1252")},
     **{repr(end): CLEAN.replace("\n", end).encode() for end in ("\r\n", "\r", "\n\n,\n", ",,\n")},
     **{repr(mark): CLEAN.replace(",", mark).encode() for mark in (";", "\t", "|", " , ")},
+    "decomposed": CLEAN.replace("é", "e\u0301").encode(),
     "hint": b"sep=:\n" + CLEAN.replace(",", ":").encode(),
     "headings": CLEAN.replace("ticket_id,note", " Ticket ID ,NOTE").encode(),
     "title": f"Open tickets\n\n{CLEAN}".encode(),
@@ -90,6 +91,7 @@ def test_an_unreadable_file_is_refused_at_once(content, cause):
     [
         ("1,234.50", "1234.50"),
         ("1.234,50 €", "1234.50"),
+        ("\uff11\uff12\uff0e\uff15", "12.5"),
         ("1\u202f234,5", "1234.5"),
         ("1'234.5", "1234.5"),
         ("12,34,567", "1234567"),

@@ -5,6 +5,7 @@ import os
 import tomllib
 from collections.abc import Mapping
 from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 from typing import Any, Self
 
@@ -44,7 +45,7 @@ class Approvers:
         if not path:
             return cls()
         try:
-            table = tomllib.loads(decode(Path(path).read_bytes()))
+            table = tomllib.loads(StringIO(decode(Path(path).read_bytes()), newline=None).read())
             people = TypeAdapter(dict[str, Approver]).validate_python(table)
         except (OSError, ValueError, InputError) as error:
             cause = describe(error) if isinstance(error, ValidationError) else error

@@ -64,7 +64,8 @@ _AFTER_A_NUMBER = re.compile(
     rf"[{_CLOSING}]{{0,8}}[{_BREAKS}{_UNSPACED}]"
 )
 _CONTINUES = re.compile(
-    rf"(?:[0-9] ?(?:[{_NUMERALS}]|{_SCALES}[^\W\d]{{0,5}}) ?|[十百千万萬亿億零]|[0-9][€块塊元点點])\Z"
+    rf"(?:[0-9] ?(?:[{_NUMERALS}]|{_SCALES}[^\W\d]{{0,5}}) ?"
+    r"|[十百千万萬亿億零]|[0-9][€块塊元点點])\Z"
 )
 _IS_CONTINUED = re.compile(
     rf"\s?[多余餘几幾]?(?:[{_NUMERALS}]|{_SCALES})|[块塊元点點][0-9零一二两三四五六七八九半]"
@@ -84,7 +85,8 @@ def says(words: str, value: object) -> bool:
 @lru_cache(128)
 def _plain(words: str) -> str:
     """With ASCII for other digits, full-width forms and spaces, and nothing that is invisible."""
-    return re.sub(" +", " ", words.translate({ord(c): _plain_character(c) for c in set(words)}))
+    plain = words.translate({ord(each): _plain_character(each) for each in set(words)})
+    return re.sub(" +", " ", plain)
 
 
 def _plain_character(character: str) -> str:

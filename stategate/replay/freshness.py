@@ -31,8 +31,15 @@ def with_current_facts(rules: Rules, run: Run, call: Allowed, evidence: Evidence
     return run
 
 
-def unsure(rules: Rules, decision: Allowed | Denied, unread: Set[str]) -> Ruling | None:
+def unsure(
+    rules: Rules, decision: Allowed | Denied, unread: Set[str], gaps: Set[type]
+) -> Ruling | None:
     """The gate takes an unread fact for one that there never was, which may decide the call."""
+    if isinstance(decision, Allowed) and gaps:
+        histories = (p.type for p in _parameters(rules, decision) if p.source == "earlier")
+        lacking = (gap.__name__ for kind in histories for gap in gaps if issubclass(gap, kind))
+        if name := min(lacking, default=None):
+            return Ruling("unknown", f"fact:{name}", f"an earlier {name} could not be read")
     if not unread:
         return None
     tool, cause = rules.tools.get(str(decision.tool)), getattr(decision, "cause", "guard")

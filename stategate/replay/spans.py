@@ -178,7 +178,9 @@ def _as_text(value: Any) -> str:
 
 def _said(span: Span, keys: tuple[str, ...]) -> list[Message]:
     """Its messages, split so that each holds one thing: libraries group them as they like."""
-    raws = span.get(keys) or next(filter(None, (_nested(span.attributes, k) for k in keys)), [])
+    raws: Any = span.get(keys) or next(
+        filter(None, (_nested(span.attributes, k) for k in keys)), []
+    )
     try:
         raws = DECODER.decode(raws) if isinstance(raws, str) else raws
     except (ValueError, ArithmeticError):

@@ -30,6 +30,7 @@ class Walk:
     def __init__(self, rules: Rules, run: Run, evidence: Evidence) -> None:
         self.rules, self.run, self.evidence = rules, run, evidence
         self._unread: set[str] = set()  # facts that a call gave, and the recording does not show
+        self._gaps: set[type[Fact]] = set()  # calls and results that the run's history lacks
         self._early: dict[str, tuple[Call, Fact | None]] = {}  # reads before they were offered
         self._go_on(None, has_run=True)
 
@@ -106,7 +107,7 @@ class Walk:
             elif current is not run:
                 step = self.evidence.decide(current, judge)
         if isinstance(step, e.Allowed | e.Denied) and (
-            doubt := unsure(self.rules, step, self._unread - run.facts.keys())
+            doubt := unsure(self.rules, step, self._unread - run.facts.keys(), self._gaps)
         ):
             return doubt
         if isinstance(step, needs.Look):
@@ -146,7 +147,10 @@ class Walk:
             self._know(call.fact, None if result is None else Known(result, self.run.now, call))
         else:
             self._add(call)
-        self._add(e.Performed(tool=tool.name, result=result, **marked))
+        if has_run and tool.kind == "write" and tool.result and result is None:
+            self._gaps.add(tool.result)
+        value = tool.value_in(fact) if call.by == "model" else None
+        self._add(e.Performed(tool=tool.name, result=result, value=value, **marked))
         return ""
 
     def _know(self, fact: str | None, known: Known | None) -> None:
@@ -179,6 +183,7 @@ class Walk:
         self._carry_out(made, fact, has_run=True)
         if value is None:  # no guard could read it as a call of this tool
             self.run = replace(self.run, way=before.way)
+            self._gaps |= {tool.tool, kind or tool.tool} if tool.kind != "read" else set()
         elif self.run.staged and not before.staged:
             self._commit()
             self._add(e.Moved(event="", source=before.state, target=before.state))

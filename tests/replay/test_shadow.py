@@ -15,6 +15,7 @@ from stategate import (
     Chat,
     Commit,
     Db,
+    Earlier,
     Fact,
     Fetched,
     Graph,
@@ -256,6 +257,33 @@ def test_a_fact_has_to_be_read_again_after_a_write():
 @pytest.mark.parametrize("result", ["It is empty.", {"data": {"cash": 0}}])
 def test_neither_none_nor_defaults_stand_in_for_an_unread_fact(result):
     assert rulings([*turn(("count_till", {}, result)), *PAY_OUT], counter)[-1][0] == "unknown"
+
+
+def within_100(call: PayOut, earlier: Earlier[PayOut]) -> bool:
+    return call.amount + sum(each.amount for each in earlier) <= 100
+
+
+class Capped(Graph):
+    OPEN = Chat(initial=True)
+    PAID = Commit()
+    pay = OPEN.to(PAID, call=PayOut, when=within_100)
+    again = PAID.to(OPEN, loop=True)
+
+
+@pytest.mark.parametrize(
+    ("first", "result", "verdicts"),
+    [
+        (30, "ok", ["allow", "allow"]),
+        (50, "ok", ["allow", "deny"]),
+        (50, "Error", ["allow", "allow"]),
+        (500, "ok", ["deny", "deny"]),
+        ("all", "ok", ["deny", "unknown"]),
+    ],
+)
+def test_a_run_s_history_has_every_call_that_ran(first, result, verdicts):
+    chat = [*turn(("pay_out", {"amount": first}, result)), *PAY_OUT]
+    found = judged(chat, replace(counter, graph=Capped))
+    assert [each.verdict for each in found] == verdicts
 
 
 def test_a_missing_database_is_not_created(tmp_path):

@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from sqlalchemy import select
 
 from stategate.cli import main
-from stategate.storage.schema import journal
+from stategate.storage.schema import journal, runs
 from stategate.testing.bench import Bench
 from tests.replay.samples import refund_chat
 from tests.shop import open_ticket, refunding
@@ -100,6 +101,17 @@ def changed_agent(tmp_path, monkeypatch, name, *edits):
 def test_an_unchanged_graph_changes_no_run(past, sqlite_url):
     done = replay("--database", sqlite_url)
     assert (done.exit_code, done.stdout[:6]) == (0, "3 of 3")
+
+
+def test_a_run_that_ended_before_anybody_was_asked_is_no_difference(sqlite_url):
+    bench = Bench(sqlite_url)
+    bench.run(refund, open_ticket(bench.database, 1), refunding("780.00"))
+    asked = select(journal.c.seq).where(journal.c.kind == "requested")
+    seq = bench.database.read(lambda c: c.scalar(asked))
+    before = select(journal.c.hash).where(journal.c.seq == seq - 1).scalar_subquery()
+    bench.execute(runs.update().values(head=before))
+    assert replay("--database", sqlite_url).stdout.startswith("1 of 1")
+    bench.database.close()
 
 
 def test_a_lower_limit_names_the_runs_that_would_have_needed_review(

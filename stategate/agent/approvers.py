@@ -6,11 +6,13 @@ import tomllib
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from stategate.decoding import decode
 from stategate.errors import InputError, SetupError, import_extra
 from stategate.gate.audience import Person
 from stategate.gate.signals import Signed, person
@@ -44,9 +46,9 @@ class Approvers:
         if not path:
             return cls()
         try:
-            table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+            table = tomllib.loads(StringIO(decode(Path(path).read_bytes()), newline=None).read())
             people = TypeAdapter(dict[str, Approver]).validate_python(table)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, InputError) as error:
             cause = describe(error) if isinstance(error, ValidationError) else error
             raise SetupError(f"cannot read STATEGATE_APPROVERS ({path}): {cause}") from None
         if not people:

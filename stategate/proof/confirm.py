@@ -297,4 +297,4 @@ class _Driver:
                 for name, origin in decision.edge.tool.origins.items():
                     values = leaves(fields[name]) if UserWords in origin.sources else ()
                     said += [str(leaf) for _, leaf, _ in values]
-        return (" ".join(dict.fromkeys(said)),)
+        return ("\n".join(dict.fromkeys(said)),)

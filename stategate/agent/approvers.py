@@ -4,12 +4,15 @@ import base64
 import os
 import tomllib
 from collections.abc import Mapping
+from contextlib import suppress
 from dataclasses import replace
+from io import StringIO
 from pathlib import Path
 from typing import Any, Self
 
 from pydantic import BaseModel, ConfigDict, TypeAdapter, ValidationError
 
+from stategate.decoding import decode
 from stategate.errors import InputError, SetupError, import_extra
 from stategate.gate.audience import Person
 from stategate.gate.signals import Signed, person
@@ -43,9 +46,9 @@ class Approvers:
         if not path:
             return cls()
         try:
-            table = tomllib.loads(Path(path).read_text(encoding="utf-8-sig"))
+            table = tomllib.loads(StringIO(decode(Path(path).read_bytes()), newline=None).read())
             people = TypeAdapter(dict[str, Approver]).validate_python(table)
-        except (OSError, ValueError) as error:
+        except (OSError, ValueError, InputError) as error:
             cause = describe(error) if isinstance(error, ValidationError) else error
             raise SetupError(f"cannot read STATEGATE_APPROVERS ({path}): {cause}") from None
         if not people:
@@ -67,17 +70,17 @@ class Approvers:
             raise InputError(f"{signal.by} is not among the approvers")
         if not self.signed:
             return self.named(signal.by)
-        key = self._keys.get(signal.by) or (self._keys.get(FOR_USERS) if is_user else None)
-        if key is None:
+        signers = (signal.by, FOR_USERS) if is_user else (signal.by,)
+        if not (keys := [self._keys[each] for each in signers if each in self._keys]):
             raise InputError(f"decisions have to be signed, and {signal.by} has no key")
         if not signal.signature:
             raise InputError("decisions have to be signed: use `stategate approve --key FILE`")
         invalid = import_extra("cryptography.exceptions", "signing").InvalidSignature
-        try:
-            key.verify(base64.b64decode(signal.signature), signed_text(signal, run_id, subject))
-        except (invalid, ValueError):
-            raise InputError(f"the signature is not {signal.by}'s for this decision") from None
-        return replace(self.named(signal.by), verified=True)
+        for key in keys:
+            with suppress(invalid, ValueError):
+                key.verify(base64.b64decode(signal.signature), signed_text(signal, run_id, subject))
+                return replace(self.named(signal.by), verified=True)
+        raise InputError(f"the signature is not {signal.by}'s for this decision")
 
 
 def signed_text(signal: Signed, run_id: str, subject: str) -> bytes:

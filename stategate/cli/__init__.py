@@ -33,6 +33,7 @@ COMMANDS = {
     "token": ("operate.token:command", "Make a token for an MCP client."),
     "graph": ("develop.graph:command", "Draw an agent's graph."),
     "check": ("develop.check:command", "Prove an agent's promises."),
+    "diff": ("develop.diff:command", "Show what an agent allows that it did not at a revision."),
     "replay": ("develop.replay:command", "Judge transcripts or past runs by today's graph."),
     "batch": ("develop.batch.command:command", "Run a pipeline many times, and count the nines."),
     "why": ("audit.why:command", "Explain a run, or all that happened to one thing."),

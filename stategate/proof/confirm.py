@@ -2,6 +2,7 @@
 
 import json
 from collections import deque
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
@@ -62,10 +63,29 @@ def confirm(
     return None
 
 
+def run_along(
+    theory: Theory, world: World, also: Sequence[Record] = ()
+) -> tuple[list[tuple[e.Event, datetime]], Example] | None:
+    """A run of the real gate that goes the whole path. Its example has values for `also` too."""
+    try:
+        driver = _Driver(theory, world, _RESUMED, True, also)
+        driver.drive()
+    except (NoExample, InputError):
+        return None
+    return None if driver.plan else (driver.entries, driver.example)
+
+
 class _Driver:
     """Plays the model, the tools, the ledger and the people, as the path has them act."""
 
-    def __init__(self, theory: Theory, world: World, budget: Budget, people: bool) -> None:
+    def __init__(
+        self,
+        theory: Theory,
+        world: World,
+        budget: Budget,
+        people: bool,
+        also: Sequence[Record] = (),
+    ) -> None:
         self.rules: Rules = theory.rules
         self.plan = deque(world.steps)
         steps = [each for each in world.steps if isinstance(each, PathMove)]
@@ -76,7 +96,7 @@ class _Driver:
             records += filter(None, parts)
         timed = [step.decision.scope for step in steps if step.decision.wait is not None]
         times = [scope.leaves[scope.now.formula.get_id()] for scope in timed]
-        self.example = Example(world.claims, dict.fromkeys(records), times)
+        self.example = Example(world.claims, dict.fromkeys([*records, *also]), times)
         self.results: dict[int, Record | None] = {}  # by the identity of the event that allowed it
         self.sent: dict[str, Record | None] = {}  # the results of the last commit's effects
         started = e.Started(

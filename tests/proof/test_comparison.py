@@ -247,9 +247,6 @@ def test_a_laxer_setting_is_a_loosening(words, base, tmp_path):
 @pytest.mark.parametrize(
     "edits",
     [
-        {"Fraction(1, 2)": "Fraction(1, 3)"},
-        {'{"mallory"}': '{"eve"}'},
-        {"sha256": "sha512"},
         {"    return True": "    return not changes"},
         {'Limit("daily"': 'Limit("anew"'},
         {"    speed:": "    note: str = ''\n    speed:"},
@@ -264,6 +261,56 @@ def test_a_laxer_setting_is_a_loosening(words, base, tmp_path):
 )
 def test_no_false_comfort(edits, base, tmp_path):
     assert not compare(base, version(tmp_path, edits)).ok
+
+
+UNREAD = """
+import hashlib, re, types
+from fractions import Fraction
+
+SHARE, BLOCKED, FORM = Fraction(1, 2), {"mallory"}, re.compile("a+")
+SETTINGS = types.SimpleNamespace(most=3)
+
+class Pay(Write):
+    def __len__(self):
+        return 4
+
+def within(low, high, *, slack=0):
+    return low - slack < high
+
+def odd(call: Pay):
+    try:
+        size = len(hashlib.sha256(b"").digest())
+    except KeyError:
+        return True
+    return within(low=SHARE, high=size) and bool([BLOCKED, FORM, SETTINGS.most, len(call)])
+
+class Desk(Graph):
+    pay = allow(Pay, when=odd, final=True)
+
+agent = Agent(name="a", graph=Desk, instructions="")
+"""
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        ("(1, 2)", "(1, 3)"),
+        ("mallory", "eve"),
+        ('"a+"', '"a*"'),
+        ("most=3", "most=4"),
+        ("return 4", "return 5"),
+        ("slack=0", "slack=1"),
+        ("(low, high,", "(high, low,"),
+        ("sha256", "sha512"),
+        ("KeyError", "Exception"),
+    ],
+    ids=str,
+)
+def test_code_that_is_not_understood_is_the_same_only_with_all_that_it_uses(edit, tmp_path):
+    old = version(tmp_path, {}, UNREAD)
+    assert compare(old, version(tmp_path, {"SHARE": "PART", "size": "n"}, UNREAD)).ok
+    (doubt,) = compare(old, version(tmp_path, [edit], UNREAD)).possible_loosenings
+    assert "not understood" in doubt.what
 
 
 DESK = """
@@ -315,7 +362,7 @@ def test_edits_of_tools_in_no_order(old, new, words, tmp_path):
 def test_a_loop_that_allows_a_second_commit(tmp_path):
     once = {", review=Approval()": ""}
     found = compare(version(tmp_path, once, DESK), version(tmp_path, LOOP, DESK))
-    (second,) = found.loosenings
+    second = next(each for each in found.loosenings if each.run)
     assert second.run.count("commit") == 2
     assert "ends the run as committed" in second.other
 

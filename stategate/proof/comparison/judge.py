@@ -177,7 +177,7 @@ class Judge:
             call, shapes = self.unknowns.record((CALL, wide.name), wide.tool), Shapes(self.pair)
             common = (n for n in wide.tool.model_fields if n in edge.tool.tool.model_fields)
             wider = [n for n in common if shapes.differs_in_range(wide.tool, edge.tool.tool, n)]
-            found += [bounds_of(call, edge.tool.tool, name) for name in wider]
+            found += [_bounds_of(call, edge.tool.tool, name) for name in wider]
         return all_of(found)
 
     def _answer(
@@ -299,7 +299,7 @@ class Judge:
         return value, TRUE if key[0] == CALL else record.present
 
 
-def bounds_of(record: Record, model: type[BaseModel], name: str) -> Formula:
+def _bounds_of(record: Record, model: type[BaseModel], name: str) -> Formula:
     """The record's field is within the bounds that this class sets on it."""
     scope = Scope("bounds")
     record.field(name)

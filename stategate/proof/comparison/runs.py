@@ -15,7 +15,7 @@ from pydantic import BaseModel
 from stategate.gate import events as e
 from stategate.graph.rules import Edge
 from stategate.graph.tools import Fact
-from stategate.proof.comparison.judge import Judge, Key, Twin, Unknowns, bounds_of
+from stategate.proof.comparison.judge import Judge, Key, Twin, Unknowns
 from stategate.proof.comparison.report import Difference
 from stategate.proof.comparison.script import Script, play, script_of
 from stategate.proof.comparison.suspicions import Stride, Suspicion, Trail
@@ -229,9 +229,14 @@ class Runs:
 
 
 def _hints(record: Record, other: type[BaseModel] | None, name: str) -> Iterator[Formula]:
+    value, varied = record.field(name), list(_varied(record.field(name), 0))
     if other and name in other.model_fields:
-        yield no(bounds_of(record, other, name))
-    yield from _varied(record.field(name), 0)
+        scope = Scope("bounds")  # it gets those of each part that is looked at
+        list(_varied(Record(scope, other, record.name).field(name), 0))
+        outside = no(all_of(scope.bounds))
+        yield from [all_of([value.length > 0, outside])] if isinstance(value, Items) else ()
+        yield outside
+    yield from varied
 
 
 def _varied(whole: Value, depth: int) -> Iterator[Formula]:

@@ -2,6 +2,7 @@
 
 import dataclasses
 import dis
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
@@ -154,7 +155,7 @@ def layout(field: FieldInfo) -> Any:
 def described(field: FieldInfo) -> str:
     def one(option: _Option) -> str:
         kind = option.kind
-        name = kind.__name__ if _is_class(kind, object) else repr(kind).replace("typing.", "")
+        name = kind.__name__ if _is_class(kind, object) else re.sub(r"\w+\.", "", repr(kind))
         name = repr(*get_args(kind)) if get_origin(kind) is Literal else name
         details = [*_members(kind)] if _is_class(kind, Enum) else []
         details += [f"{key}={value}" for key, value in option.demands]

@@ -266,6 +266,7 @@ def test_no_false_comfort(edits, base, tmp_path):
 UNREAD = """
 import hashlib, re, types
 from fractions import Fraction
+from sqlalchemy import func
 
 SHARE, BLOCKED, FORM = Fraction(1, 2), {"mallory"}, re.compile("a+")
 SETTINGS = types.SimpleNamespace(most=3)
@@ -282,7 +283,7 @@ def odd(call: Pay):
         size = len(hashlib.sha256(b"").digest())
     except KeyError:
         return True
-    return within(low=SHARE, high=size) and bool([BLOCKED, FORM, SETTINGS.most, len(call)])
+    return within(low=SHARE, high=size) and bool([BLOCKED, FORM, SETTINGS.most, func, len(call)])
 
 class Desk(Graph):
     pay = allow(Pay, when=odd, final=True)

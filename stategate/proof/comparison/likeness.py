@@ -116,7 +116,7 @@ class Likeness:
                 return [value.name, self._files]
             case BaseModel():
                 return self._of([kind, dict(value), value.__pydantic_private__])
-        if hasattr(value, "cache_info"):
+        if hasattr(kind, "cache_info"):
             return self._of(value.__wrapped__)
         if kind.__name__ in ("mappingproxy", "_tuplegetter"):
             return self._of(dict(value)) if kind.__name__ == "mappingproxy" else repr(value)

@@ -182,8 +182,8 @@ class Lockstep:
         if leg.tool and leg.tool.name not in self.narrow.rules.tools:
             return f"{leg.tool.name} can be called, which {narrow} does not have"
         how = " with a review" if any(map(is_review, leg.approvals)) else ""
-        where = f"by {leg.last.name} in {leg.last.source}" if leg.tool else f"to {leg.last.target}"
-        return f"{_deed(now, leg)}{how}, {where}, where {narrow} does not allow it"
+        where = f"{leg.last.name}, from {leg.last.source}"
+        return f"{_deed(now, leg)}{how} where {narrow} does not allow it ({where})"
 
 
 def _deed(now: _Situation, leg: Leg) -> str:

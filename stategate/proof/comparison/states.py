@@ -27,7 +27,7 @@ def lesser_people(pair: Pair, deed: str, leg: Leg, other: Leg) -> Iterator[Suspi
         return
     for wide, theirs_ in zip(leg.approvals, other.approvals, strict=True):
         for subject, now, then, who in _lacks(wide, theirs_):
-            yield Suspicion(pair.change(f"{subject} before {deed}", now, then), approvers=who)
+            yield Suspicion(pair.change(f"{subject} in {wide.id}", now, then), approvers=who)
 
 
 def laxer_limits(pair: Pair, leg: Leg, other: Leg, staged: Set[str]) -> Iterator[Suspicion]:

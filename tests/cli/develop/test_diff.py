@@ -1,6 +1,7 @@
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
@@ -26,6 +27,7 @@ def is_small(call: Pay) -> bool:
 class Payout(Graph):
     pay = allow(Pay, review=Approval().unless(is_small), final=True)
 """
+ROOT = Path(__file__).parents[3]
 MODULES = ("worker", "diffed_graph", "diffed_policy")
 
 
@@ -151,3 +153,9 @@ def test_an_old_version_that_does_not_import(project):
     assert result.exit_code == 1
     assert "the project at HEAD does not load" in result.stderr
     assert "diffed_graph.py:1 raised ModuleNotFoundError" in result.stderr
+
+
+def test_the_manual_shows_what_it_prints(project):
+    set_line(project, 600)
+    manual = (ROOT / "docs/diff.md").read_text(encoding="utf-8")
+    assert f"--against origin/main\n{diff().stdout}```" in manual

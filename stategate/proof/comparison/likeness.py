@@ -143,7 +143,8 @@ class Likeness:
         kept: list[tuple[int, str, Any]] = []
         reaches = False
         for number, step in enumerate(steps):
-            name, argument = step.opname, step.arg
+            name = step.opname
+            argument: Any = step.arg
             if name in _GLOBALS:
                 name, argument = "value", (vars(builtins) | scope).get(step.argval, step.argval)
             elif step.opcode in dis.hasconst:

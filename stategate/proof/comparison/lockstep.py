@@ -214,7 +214,7 @@ def _surely_known(rules: Rules) -> dict[str, frozenset[str]]:
     while known != before:
         before = dict(known)
         for edge in rules.edges:
-            tools = [rules.tools[name] for name in edge.together] or [edge.tool]
+            tools = [edge.tool, *(rules.tools[name] for name in edge.together)]
             facts = (fact_of(each) for each in tools if each and each.kind == "read")
             known[edge.target] &= known[edge.source] | {each.__name__ for each in facts if each}
     return known

@@ -60,7 +60,7 @@ class _Promises:
         def theirs(milestones: Any) -> set[Any]:
             return self._things(self.pair.narrow, milestones)
 
-        own = [each for each in self.own if type(each) is type(promise)]
+        own: list[Any] = [each for each in self.own if type(each) is type(promise)]
         never = (e.what for e in self.own if isinstance(e, p.Never) and not listed(e.before))
         ruled_out = set().union(*map(mine, never))
         match promise:

@@ -150,7 +150,7 @@ class _Player:
                 self._look(need)
             case needs.Perform():
                 tool = self.rules.tools[str(need.call.tool)]
-                fact = tool.result and self._fact(tool.result, self.result or {})
+                fact = self._fact(tool.result, self.result or {}) if tool.result else None
                 result = written(fact) if fact else None
                 self._record(e.Performed(tool=tool.name, result=result, value=tool.value_in(fact)))
             case needs.Ask():
@@ -282,7 +282,7 @@ class _Player:
         tool, key = self.rules.tools[need.effect.tool], need.effect.key
         if act.fails:
             return self._record(e.Delivered(effect=key, status="failed"))
-        fact = tool.result and self._fact(tool.result, act.result or {})
+        fact = self._fact(tool.result, act.result or {}) if tool.result else None
         fields = result_fields(tool, fact) if fact else {}
         self._record(e.Delivered(effect=key, status="delivered", **fields))
 

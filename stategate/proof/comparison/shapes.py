@@ -99,8 +99,8 @@ class Shapes:
             return False
         if get_origin(wide.kind) is Literal and type(get_args(wide.kind)[0]) is narrow.kind:
             with suppress(ValidationError):
-                demands = FieldInfo(**dict(narrow.demands))
-                TypeAdapter(Annotated[narrow.kind, demands]).validate_python(*get_args(wide.kind))
+                kind: Any = Annotated[narrow.kind, FieldInfo(**dict(narrow.demands))]
+                TypeAdapter(kind).validate_python(*get_args(wide.kind))
                 return True
             return False
         asked = (each for each in narrow.demands if ranges or each[0] not in _RANGES)

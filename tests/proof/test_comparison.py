@@ -360,6 +360,25 @@ def test_edits_of_tools_in_no_order(old, new, words, tmp_path):
     assert found.possible_loosenings + found.possible_tightenings == ()
 
 
+def test_a_subagent_is_compared_too(tmp_path):
+    parent = """
+class Found(Fact):
+    pass
+
+class Ask(Read[Found]):
+    pass
+
+class Parent(Graph):
+    ask = allow(Ask, final=True)
+
+tools = Toolbox()
+tools.subagent(Ask, agent)
+agent = Agent(name="parent", graph=Parent, tools=tools, instructions="")
+"""
+    old, new = (version(tmp_path, each, DESK + parent) for each in ({}, {"<= 10": "<= 11"}))
+    assert "in the subagent a, pay is called" in told(compare(old, new).loosenings)
+
+
 def test_a_loop_that_allows_a_second_commit(tmp_path):
     once = {", review=Approval()": ""}
     found = compare(version(tmp_path, once, DESK), version(tmp_path, LOOP, DESK))

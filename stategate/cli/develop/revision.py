@@ -61,6 +61,14 @@ class Revision:
                     f"the project at {self.ref} imports {name} from the working tree, so a change "
                     "there would go unseen. Put its folder on PYTHONPATH, or beside worker.py"
                 )
+        for agent in agents.values():
+            package = agent.graph.__module__.partition(".")[0]
+            is_installed = package not in self._modules and package != "stategate"
+            if is_installed and any(self.copy.rglob(f"{package}/__init__.py")):
+                raise SetupError(
+                    f"{package} is imported from an installed copy, so its changes would go unseen. "
+                    "Install it as editable, or put its folder on PYTHONPATH"
+                )
         return agents
 
     @contextmanager

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from itertools import islice
 
 from stategate.agent.agent import body_for
 from stategate.proof.comparison.lockstep import Lockstep
@@ -13,6 +14,7 @@ from stategate.proof.comparison.suspicions import Suspicion
 from stategate.proof.comparison.tools import laxer_classes
 from stategate.proof.comparison.versions import Pair, Version
 
+_TRAILS = 3  # that are tried for one suspicion, since the shortest may be a dead end
 _Found = tuple[Difference, bool]  # and whether it is established
 
 
@@ -32,15 +34,19 @@ def comparison_of(old: Version, new: Version) -> Comparison:
 def _beyond(pair: Pair) -> Iterator[_Found]:
     lockstep, runs = Lockstep(pair), Runs(pair)
     suspicions = [
-        *lockstep.suspicions.values(),
+        *lockstep.suspicions,
         *laxer_classes(pair),
         *laxer_settings(pair),
         *weaker_promises(pair, lockstep.states),
     ]
-    for each in {each.what: each for each in suspicions}.values():
-        trail = each.trail if each.tool is None else lockstep.trails.get(each.tool)
-        shown = None if trail is None else runs.showing(each, trail)
-        yield (shown, True) if shown else (Difference(_told(each)), each.is_certain)
+    alike: dict[str, list[Suspicion]] = {}
+    for each in suspicions:
+        alike.setdefault(each.what, []).append(each)
+    for same in alike.values():
+        trails = ((e, e.trail if e.tool is None else lockstep.trails.get(e.tool)) for e in same)
+        tried = (runs.showing(each, trail) for each, trail in trails if trail is not None)
+        shown = next(filter(None, islice(tried, _TRAILS)), None)
+        yield (shown, True) if shown else (Difference(_told(same[0])), same[0].is_certain)
     yield from _of_subagents(pair)
 
 

@@ -192,7 +192,8 @@ class Judge:
         for each in guard.parameters:
             keys[each.name] = self._key(version, each, tool, moment, keys)
             classes = self._classes(version, each, tool)
-            given.append((keys[each.name], each.optional, *map(version.like.behaviour, classes)))
+            behaviour = tuple(map(version.like.behaviour, classes))
+            given.append((keys[each.name], each.optional, frozenset(each.fields), behaviour))
         key = version.like.guard(guard.function), *given
         if key not in self._answers:
             self._answers[key] = z3.FreshBool("yes"), z3.FreshBool("no")

@@ -38,7 +38,7 @@ class Lockstep:
         # A limit or a doubt that is gone is reported as such.
         self.wide, self.narrow = (Legs(each, people, causes_in(wide)) for each in (wide, narrow))
         self.known = _surely_known(wide)
-        self.suspicions: dict[str, Suspicion] = {}
+        self.suspicions: list[Suspicion] = []
         self.trails: dict[str, Trail] = {"": ()}  # to the first call of each tool
         self.states = {(wide.initial, narrow.initial)}  # those that stand for each other
         self._matches: dict[object, tuple[list[Leg], bool, tuple[str, ...]]] = {}
@@ -60,8 +60,7 @@ class Lockstep:
             self._suspect(Suspicion("the graphs have too many paths to compare"))
 
     def _suspect(self, *suspicions: Suspicion) -> None:
-        for each in suspicions:
-            self.suspicions.setdefault(each.what, each)
+        self.suspicions += suspicions
 
     def _match(
         self, now: _Situation, leg: Leg, others: Sequence[Leg]

@@ -41,8 +41,8 @@ def is_model(kind: Any) -> bool:
 
 
 class Shapes:
-    def __init__(self, pair: Pair) -> None:
-        self.pair = pair
+    def __init__(self, pair: Pair, *, of_facts: bool = False) -> None:
+        self.pair, self.of_facts = pair, of_facts  # a fact's further field allows nothing
         self._open: set[tuple[type, type]] = set()
 
     def field_fits(self, wide: FieldInfo, narrow: FieldInfo, *, ranges: bool = True) -> bool:
@@ -124,10 +124,10 @@ class Shapes:
             return True
         self._open.add((wide, narrow))
         mine, theirs = wide.model_fields, narrow.model_fields
-        fits = mine.keys() == theirs.keys() and all(
+        fits = (self.of_facts or mine.keys() == theirs.keys()) and all(
             self.field_fits(mine[name], theirs[name])
             and self.same_default(mine[name], theirs[name])
-            for name in mine
+            for name in mine.keys() & theirs.keys()
         )
         self._open.remove((wide, narrow))
         return fits and self.validators_fit(wide, narrow)

@@ -9,7 +9,7 @@ from pydantic import BaseModel
 from stategate.graph.markers import Bound, Mark, Origin, Trusted, Untrusted, UserWords, markers_of
 from stategate.graph.parameters import each_part
 from stategate.graph.rules import fact_of
-from stategate.graph.tools import Fact, ToolInfo, info_of, is_staged_tool
+from stategate.graph.tools import Fact, ToolInfo, info_of, is_staged_tool, is_tool
 from stategate.proof.comparison.shapes import Shapes, described, is_model
 from stategate.proof.comparison.suspicions import Suspicion
 from stategate.proof.comparison.versions import Pair, Version
@@ -27,11 +27,23 @@ def laxer_classes(pair: Pair) -> Iterator[Suspicion]:
         if mine.result and theirs.result:
             for each in _fact(pair, mine.result, theirs.result):
                 yield replace(each, tool=mine.name if each.field else None, is_result=True)
-        elif theirs.result and theirs.result.__name__ in wide.facts:
-            yield Suspicion(pair.change(f"what {mine.name} gives", None, theirs.result.__name__))
+        elif theirs.works_out_value or _is_relied_on(pair, mine.result or theirs.result):
+            given = (each.result and each.result.__name__ for each in (mine, theirs))
+            yield Suspicion(pair.change(f"what {mine.name} gives", *given))
     facts = set(pair.facts())
     if not len(facts) == len({a for a, _ in facts}) == len({b for _, b in facts}):
         yield Suspicion("tools that give one fact in one version give several in the other")
+
+
+def _is_relied_on(pair: Pair, fact: type[Fact] | None) -> bool:
+    """Another tool gives it too, or an origin rule may draw on it."""
+    is_shared = any(fact in each for each in pair.facts())
+    return bool(fact and (is_shared or _is_source(pair, fact)))
+
+
+def _is_source(pair: Pair, fact: type[Fact]) -> bool:
+    origins = (each for tool in pair.wide.rules.infos for each in tool.origins.values())
+    return any(Trusted in each.sources or fact in each.sources for each in origins)
 
 
 def _tool(pair: Pair, wide: ToolInfo, narrow: ToolInfo) -> Iterator[Suspicion]:
@@ -101,8 +113,7 @@ def _fact(pair: Pair, wide: type[Fact], narrow: type[Fact]) -> Iterator[Suspicio
     name = wide.__name__
     yield from _model(pair, name, wide, narrow, weighs_ranges=False, has_defaults=True)
     yield from _lifetime(pair, wide, narrow)
-    origins = (each for tool in pair.wide.rules.infos for each in tool.origins.values())
-    if {Trusted, wide} & {source for each in origins for source in each.sources}:
+    if _is_source(pair, wide):
         for path in sorted(_trusted(wide) - _trusted(narrow)):
             subject = f"{name}.{path} satisfies an origin rule"
             yield Suspicion(pair.change(subject, True, False), True)
@@ -127,7 +138,7 @@ def _model(
     has_defaults: bool,
 ) -> Iterator[Suspicion]:
     """If it `weighs_ranges`, `Judge` sees to the bounds of numbers and lengths."""
-    shapes = Shapes(pair)
+    shapes = Shapes(pair, of_facts=not is_tool(wide))
     common = [name for name in wide.model_fields if name in narrow.model_fields]
     if not shapes.validators_fit(wide, narrow):
         yield Suspicion(f"the validators or settings of {subject} differ", field="*")

@@ -133,6 +133,18 @@ def test_a_bad_ref_is_named(project, ref):
     assert f"git knows no commit {ref!r}" in result.stderr
 
 
+def test_an_installed_copy_is_not_compared_with_itself(project, monkeypatch):
+    (project / "diffed_graph.py").unlink()
+    for folder in (project / "src", project / "site-packages"):
+        (folder / "diffed_graph").mkdir(parents=True)
+        (folder / "diffed_graph/__init__.py").write_text(GRAPH)
+    commit()
+    monkeypatch.syspath_prepend(project / "site-packages")
+    result = diff()
+    assert result.exit_code == 1
+    assert "diffed_graph is imported from an installed copy" in result.stderr
+
+
 def test_no_repository(project):
     (project.parent / ".git").rename(project.parent / "gone")
     assert "is in no git repository" in diff().stderr

@@ -68,7 +68,7 @@ def run_along(
 ) -> tuple[list[tuple[e.Event, datetime]], Example] | None:
     """A run of the real gate that goes the whole path. Its example has values for `also` too."""
     try:
-        driver = _Driver(theory, world, _RESUMED, True, also)
+        driver = _Talker(theory, world, _RESUMED, True, also)
         driver.drive()
     except (NoExample, InputError):
         return None
@@ -318,3 +318,17 @@ class _Driver:
                     values = leaves(fields[name]) if UserWords in origin.sources else ()
                     said += [str(leaf) for _, leaf, _ in values]
         return (" ".join(dict.fromkeys(said)),)
+
+
+class _Talker(_Driver):
+    """Its user also names each text that a guard may look for in their words, such as an id."""
+
+    def _words(self, steps: list[PathMove]) -> tuple[str, ...]:
+        said, texts = super()._words(steps), list[str]()
+        for decision in (step.decision for step in steps):
+            parameters = (each for guard in decision.edge.guards for each in guard.parameters)
+            if said and any(each.source == "words" for each in parameters):
+                records = filter(None, (decision.call, *decision.looks.values()))
+                values = leaves([self.example.fields(each) for each in records])
+                texts += [leaf for _, leaf, _ in values if isinstance(leaf, str)]
+        return (*said, " ".join(dict.fromkeys(texts))) if texts else said

@@ -330,6 +330,9 @@ class Pay(Write):
 def fair(call: Pay):
     return call.tier is Tier.HIGH or call.amount <= 10
 
+def named(call: Pay, words: Words):
+    return call.tier.value in " ".join(words).split()
+
 def few(earlier: Earlier[Pay]):
     return len(earlier) < 1
 
@@ -339,6 +342,7 @@ class Desk(Graph):
 agent = Agent(name="a", graph=Desk, instructions="")
 """
 LOOP = {", review=Approval(), final=True": ""}
+NAMED = LOOP | {"=fair": "=[named, fair]"}
 
 
 @pytest.mark.parametrize(
@@ -351,6 +355,7 @@ LOOP = {", review=Approval(), final=True": ""}
         ({}, {"le=100": "le=200"}, "denies pay: lines"),
         ({}, {'"high"': '"high"\n    TOP = "top"'}, "tier='top'"),
         (LOOP | {"=fair": "=[fair, few]"}, LOOP, "few said no"),
+        (NAMED, NAMED | {"<= 10": "<= 11"}, "fair said no"),
         (LOOP | {"=fair": "=few"}, LOOP | {"=fair": "=few", "< 1": "< 2"}, "few said no"),
     ],
 )

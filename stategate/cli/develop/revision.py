@@ -66,7 +66,7 @@ class Revision:
             is_installed = package not in self._modules and package != "stategate"
             if is_installed and any(self.copy.rglob(f"{package}/__init__.py")):
                 raise SetupError(
-                    f"{package} is imported from an installed copy, so its changes would go unseen. "
+                    f"{package} is imported from an installed copy, so a change would go unseen. "
                     "Install it as editable, or put its folder on PYTHONPATH"
                 )
         return agents

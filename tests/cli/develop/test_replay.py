@@ -3,9 +3,10 @@ from pathlib import Path
 
 import pytest
 from click.testing import CliRunner
+from sqlalchemy import select
 
 from stategate.cli import main
-from stategate.storage.schema import journal
+from stategate.storage.schema import journal, runs
 from stategate.testing.bench import Bench
 from tests.replay.samples import refund_chat
 from tests.shop import open_ticket, refunding
@@ -46,6 +47,16 @@ def test_a_clean_file_exits_0_and_its_text_stays_text(tmp_path):
     assert done.exit_code == 0
     assert "4 allow" in done.stdout
     assert "\\x1b[2J" in done.stdout
+
+
+def test_a_log_without_calls_is_a_finding(tmp_path):
+    done = replay(saved(tmp_path, [{"role": "assistant", "content": "Action: refund"}]))
+    assert (done.exit_code, "nothing was judged" in done.stderr) == (1, True)
+
+
+def test_a_result_that_does_not_fit_is_named(tmp_path):
+    file = saved(tmp_path, refund_chat("1", order={"customer_id": "C-1"}))
+    assert "chat, message 3: placed_on: Field required" in replay(file).stdout
 
 
 def test_wrong_calls_are_refused(tmp_path):
@@ -90,6 +101,17 @@ def changed_agent(tmp_path, monkeypatch, name, *edits):
 def test_an_unchanged_graph_changes_no_run(past, sqlite_url):
     done = replay("--database", sqlite_url)
     assert (done.exit_code, done.stdout[:6]) == (0, "3 of 3")
+
+
+def test_a_run_that_ended_before_anybody_was_asked_is_no_difference(sqlite_url):
+    bench = Bench(sqlite_url)
+    bench.run(refund, open_ticket(bench.database, 1), refunding("780.00"))
+    asked = select(journal.c.seq).where(journal.c.kind == "requested")
+    seq = bench.database.read(lambda c: c.scalar(asked))
+    before = select(journal.c.hash).where(journal.c.seq == seq - 1).scalar_subquery()
+    bench.execute(runs.update().values(head=before))
+    assert replay("--database", sqlite_url).stdout.startswith("1 of 1")
+    bench.database.close()
 
 
 def test_a_lower_limit_names_the_runs_that_would_have_needed_review(

@@ -28,6 +28,7 @@ from stategate.proof.examples import Example, NoExample
 from stategate.proof.symbols import USUAL_TIME, Record
 from stategate.proof.worlds import PathMove, World
 
+_TRIALS, _MOST_TRIALS = 300, 600  # with values by chance: for one path, and for one promise
 _RESUMED = Budget(hops=10**9, tokens=10**9)  # a person can raise any limit
 
 
@@ -45,31 +46,48 @@ def confirm(
     theory: Theory, world: World, promise: str, budget: Budget, people: bool
 ) -> Counterexample | None:
     try:
-        driver = _Driver(theory, world, _RESUMED if people else budget, people)
-        driver.drive()
-    except (NoExample, InputError):
+        example = _example(theory, world)
+    except NoExample:
         return None
-    for each in broken_promises(theory.rules, driver.entries):
-        if each.promise == promise:
-            return Counterexample(each.reason, tuple(driver.entries[: each.index + 1]))
+    is_blind = example.is_blind and theory.trials.setdefault(promise, 0) < _MOST_TRIALS
+    for trial in range(1 + (_TRIALS if is_blind else 0)):
+        if trial:
+            theory.trials[promise] += 1
+            example.vary(theory.trials[promise])
+        try:
+            driver = _Driver(theory, world, example, _RESUMED if people else budget, people)
+            driver.drive()
+        except (NoExample, InputError):
+            continue
+        for each in broken_promises(theory.rules, driver.entries):
+            if each.promise == promise:
+                return Counterexample(each.reason, tuple(driver.entries[: each.index + 1]))
     return None
+
+
+def _example(theory: Theory, world: World) -> Example:
+    steps = [each for each in world.steps if isinstance(each, PathMove)]
+    records = [theory.latest[theory.rules.input.__name__]]
+    for step in steps:
+        parts = (step.decision.call, *step.decision.looks.values(), step.result)
+        records += filter(None, parts)
+    timed = [step.decision.scope for step in steps if step.decision.wait is not None]
+    times = [scope.leaves[scope.now.formula.get_id()] for scope in timed]
+    return Example(world.claims, dict.fromkeys(records), times)
 
 
 class _Driver:
     """Plays the model, the tools, the ledger and the people, as the path has them act."""
 
-    def __init__(self, theory: Theory, world: World, budget: Budget, people: bool) -> None:
+    def __init__(
+        self, theory: Theory, world: World, example: Example, budget: Budget, people: bool
+    ) -> None:
         self.rules: Rules = theory.rules
         self.plan = deque(world.steps)
         steps = [each for each in world.steps if isinstance(each, PathMove)]
         given = theory.latest[self.rules.input.__name__]
-        records = [given]
-        for step in steps:
-            parts = (step.decision.call, *step.decision.looks.values(), step.result)
-            records += filter(None, parts)
         timed = [step.decision.scope for step in steps if step.decision.wait is not None]
-        times = [scope.leaves[scope.now.formula.get_id()] for scope in timed]
-        self.example = Example(world.claims, dict.fromkeys(records), times)
+        self.example = example
         self.results: dict[int, Record | None] = {}  # by the identity of the event that allowed it
         self.sent: dict[str, Record | None] = {}  # the results of the last commit's effects
         started = e.Started(

@@ -14,14 +14,14 @@ from stategate.graph.markers import Trusted, UserWords
 from stategate.graph.rules import Edge, Rules, fact_of
 from stategate.graph.states import Approval
 from stategate.graph.tools import Fact, ToolInfo, info_of, is_staged_tool
-from stategate.proof.operators import equal, order
+from stategate.proof.evaluation import Evaluation
+from stategate.proof.operators import copied, equal, order
 from stategate.proof.solver import Claim, Solver
 from stategate.proof.symbols import Record, Scope, is_verbatim
 from stategate.proof.terms import (
     FALSE,
     TRUE,
     Const,
-    Evaluation,
     Formula,
     Items,
     Term,
@@ -50,6 +50,8 @@ class Theory:
 
     def __init__(self, rules: Rules) -> None:
         self.rules, self.solver = rules, Solver()
+        self.width = 0  # on an exact path, no list that a guard goes through is longer
+        self.trials: dict[str, int] = {}  # by promise
         self.unclear: dict[str, None] = {}
         self.verdicts: dict[Any, Verdict] = {}
         self.decisions: dict[Any, Decision] = {}
@@ -121,7 +123,7 @@ class Decision:
             unclear = tuple(why for each in parts for why in each.unclear)
             return Verdict(_declines(parts), all_of(each.yes for each in parts), scopes, unclear)
         sources = [self._source(each, call, is_promise) for each in guard.parameters]
-        key = (guard, self.scope, *sources)
+        key = (guard, self.scope, self.is_exact and self.theory.width, *sources)
         if key not in self.theory.verdicts:
             self.theory.verdicts[key] = self._translate(guard, sources)
             self.theory.unclear |= dict.fromkeys(self.theory.verdicts[key].unclear)
@@ -146,7 +148,9 @@ class Decision:
             kinds = (tool.tool.model_fields[name], bound.fact.model_fields[bound.field])
             is_copy = is_verbatim(tool.tool, name) and is_verbatim(bound.fact, bound.field)
             if is_copy and kinds[0].annotation == kinds[1].annotation:
-                same = equal(Evaluation(), call.field(name), fact.field(bound.field))
+                same = copied(
+                    call.field(name), fact.field(bound.field), self.is_exact and self.theory.width
+                )
                 yield self._claim(same, {call.scope, fact.scope})
         for name in tool.free if edge.by == "code" else ():
             default, value = tool.tool.model_fields[name].default, call.field(name)
@@ -253,7 +257,7 @@ class Decision:
                 arguments[parameter.name] = choice(options)
                 is_had = any_of([is_had, is_none]) if source.is_read else is_had
             needed.append(is_had)
-        outcome = translate(guard.function, arguments)
+        outcome = translate(guard.function, arguments, self.theory.width if self.is_exact else None)
         if outcome.is_open or not scopes:  # its answer may differ from one decision to the next
             scopes.add(self.scope)
         yes, declines = (all_of([*needed, each]) for each in (outcome.yes, outcome.no))

@@ -1,12 +1,11 @@
 """Concrete values for the unknowns of a path: as ordinary as its claims allow."""
 
 import json
-import re
 from collections.abc import Iterable, Iterator
-from datetime import date, datetime, timedelta
+from datetime import date, datetime, time, timedelta
 from decimal import Decimal
 from enum import Enum
-from re import _parser  # type: ignore[attr-defined]
+from random import Random
 from typing import Any
 
 import z3  # type: ignore[import-untyped]
@@ -15,12 +14,33 @@ from pydantic.fields import FieldInfo
 from pydantic_core import to_jsonable_python
 
 from stategate.jsondata import Json
-from stategate.proof.solver import Claims, formulas, limited, scopes_of
+from stategate.proof import samples
+from stategate.proof.solver import (
+    Claims,
+    definitions_of,
+    formulas,
+    limited,
+    literal,
+    scopes_of,
+    unescaped,
+)
 from stategate.proof.symbols import Leaf, Record, Scope
-from stategate.proof.terms import MICROSECOND, YEAR_ONE, Const, Formula, Items, Term, Value, cases
+from stategate.proof.terms import (
+    MICROSECOND,
+    YEAR_ONE,
+    Const,
+    Formula,
+    Items,
+    Row,
+    Sealed,
+    Term,
+    Value,
+    cases,
+)
 
 _LONGEST = 3  # of a list whose items are all chosen with care
 _DEEPEST = 5
+_MOST_LESSONS = 12  # about functions that the solver does not know, for one question
 _FILLERS: tuple[Any, ...] = (
     {},
     [],
@@ -31,7 +51,6 @@ _FILLERS: tuple[Any, ...] = (
     "https://example.com/",
     "0" * 32,
 )
-_CATEGORIES = {"CATEGORY_DIGIT": "1", "CATEGORY_SPACE": " "}
 
 
 class NoExample(Exception):
@@ -48,9 +67,17 @@ class Example:
         self._solver = limited(z3.Solver())
         self._solver.add(formulas(claims))
         self._solver.add([bound for scope in unclaimed for bound in scope.bounds])
-        if self._solver.check() != z3.sat:
+        definitions = definitions_of(claims)
+        self._solver.add([law for each in definitions if each.is_assumed for law in each.laws])
+        self._texts = samples.Texts(claims, definitions, [e for e in wishes if isinstance(e, Leaf)])
+        self._solver.add(self._texts.tables)
+        self.is_blind = any(not each.is_assumed for each in definitions)
+        self.chance: Random | None = None  # if set, some of the values are others than the solver's
+        self._varied: dict[Any, Any] = {}
+        # Texts that the solver makes up seldom have the form that their field asks for.
+        is_found = self._texts.known and self._try(self._texts.known)
+        if not (is_found or self._try([])):
             raise NoExample
-        self._model = self._solver.model()
         self._grant([*leaves, *wishes])
 
     def has(self, record: Record) -> bool:
@@ -83,18 +110,40 @@ class Example:
     def _try(self, wanted: list[Formula]) -> bool:
         self._solver.push()
         self._solver.add(wanted)
-        if self._solver.check() == z3.sat:
-            self._model = self._solver.model()
-            return True
+        learnt: list[Formula] = []
+        pins: list[Formula] = []  # or it would flee to arguments that it knows nothing about
+        for _ in range(_MOST_LESSONS):
+            if not (pins and self._solver.check(pins) == z3.sat) and self._solver.check() != z3.sat:
+                break
+            wrong, pins = self._texts.corrections(self._solver.model())
+            if not wrong:
+                self._model = self._solver.model()
+                return True
+            self._solver.add(wrong)
+            learnt += wrong
         self._solver.pop()
+        self._solver.add(learnt)
         return False
+
+    def vary(self, seed: int) -> None:
+        """The solver is blind to code that is not understood, but chance may get through it."""
+        self.chance, self._varied = Random(seed), {}
+
+    def _or_other(self, formula: Formula, found: Any, kind: type) -> Any:
+        if self.chance is None:
+            return found
+        if (key := formula.sexpr()) not in self._varied:
+            seen = [each for (sort, each) in self._varied.values() if sort is kind]
+            self._varied[key] = kind, self._texts.other(self.chance, kind, found, seen, formula)
+        return self._varied[key][1]
 
     def _approach(self, leaf: Leaf) -> None:
         """Come as near to the usual value as can be: 500.01 says more than 7,203.55."""
         if leaf.value.kind is str:
-            _ = self._try([_usual(leaf, 2)]) or self._try([_usual(leaf, 3)])
+            _ = any(self._try([_usual(leaf, number)]) for number in range(2, 7))
+            _ = _ or self._try([self._texts.is_known(leaf)])
         elif z3.is_real(leaf.variable):
-            self._try([z3.IsInt(leaf.variable * 1000)])
+            _ = any(self._try([z3.IsInt(leaf.variable * unit)]) for unit in (1, 4, 1000))
         else:
             distance, low = z3.Abs(leaf.variable - leaf.usual), 0
             while (high := self._whole(distance)) > low + 1:
@@ -112,17 +161,29 @@ class Example:
         return int(self._eval(formula).as_long())
 
     def plain(self, whole: Value, depth: int = 0) -> Any:
-        value = next(each for when, each in cases(whole) if z3.is_true(self._eval(when)))
+        options = cases(whole)
+        value = next(each for when, each in options if z3.is_true(self._eval(when)))
+        if self.chance and len(options) > 1:
+            place = [each for _, each in options].index(value)
+            value = options[self._or_other(options[-1][0], place, Enum) % len(options)][1]
         match value:
+            case Sealed(shape=Value() as shape):
+                return self.plain(shape, depth)
+            case Row():
+                return [self.plain(each, depth + 1) for each in value.items]
             case Const():
                 return value.value.value if isinstance(value.value, Enum) else value.value
             case Record() if depth <= _DEEPEST:
                 return self.fields(value, depth)
             case Items() if (length := self._whole(value.length)) <= 1000:
-                return [self.plain(value.at(z3.IntVal(n)), depth + 1) for n in range(length)]
+                places = range(self._or_other(value.length, length, list))
+                found = [self.plain(value.at(z3.IntVal(n)), depth + 1) for n in places]
+                return dict(found) if value.kind is dict else found
             case Term():
                 try:
-                    return to_jsonable_python(self._scalar(value))
+                    return to_jsonable_python(
+                        self._or_other(value.formula, self._scalar(value), value.kind)
+                    )
                 except (OverflowError, AttributeError):  # past the calendar, or irrational
                     raise NoExample from None
         raise NoExample
@@ -130,15 +191,16 @@ class Example:
     def _scalar(self, value: Term) -> Any:
         found = self._eval(value.formula)
         if value.kind in (bool, str):
-            return z3.is_true(found) if value.kind is bool else _text(found.as_string())
+            return z3.is_true(found) if value.kind is bool else unescaped(found.as_string())
         if value.kind is float:
             return float(found.as_fraction())
         if value.kind is Decimal:
             exact = Decimal(found.numerator_as_long()) / found.denominator_as_long()
             return f"{exact:f}" if value.places is None else f"{exact:.{value.places}f}"
-        if value.kind is datetime:
+        if value.kind in (datetime, time):
             moment = YEAR_ONE + found.as_long() * MICROSECOND
-            return moment if z3.is_true(self._eval(value.aware)) else moment.replace(tzinfo=None)
+            moment = moment if z3.is_true(self._eval(value.aware)) else moment.replace(tzinfo=None)
+            return moment.timetz() if value.kind is time else moment
         if value.kind is timedelta:
             return found.as_long() * MICROSECOND
         return date.fromordinal(found.as_long()) if value.kind is date else found.as_long()
@@ -151,55 +213,30 @@ def _wishes(whole: Value, scope: Scope, depth: int) -> Iterator[Any]:
             yield from [value.present] if depth == 0 else []
             for name in value.model.model_fields:
                 yield from _wishes(value.field(name), scope, depth + 1)
+        elif isinstance(value, Sealed | Row):
+            for each in value.items if isinstance(value, Row) else filter(None, [value.shape]):
+                yield from _wishes(each, scope, depth)
         elif isinstance(value, Items):
-            yield from (value.length >= 0, value.length <= _LONGEST, value.length <= 1)
+            yield from (
+                value.length >= 0,
+                value.length <= 12,
+                value.length <= _LONGEST,
+                value.length <= 2,
+                value.length <= 1,
+            )
             yield value.length == 0
             for index in range(_LONGEST if depth < 3 else 0):
                 yield from _wishes(value.at(z3.IntVal(index)), scope, depth + 1)
         elif isinstance(value, Term) and value.formula.get_id() in scope.leaves:
             yield from [value.aware] if value.kind is datetime else []
+            yield from [z3.Not(value.aware)] if value.kind is time else []
             yield scope.leaves[value.formula.get_id()]
 
 
 def _usual(leaf: Leaf, number: int = 1) -> Formula:
     if leaf.value.kind is not str:
         return leaf.variable == leaf.usual
-    name = re.sub(r"\W", "", re.split(r"[|\[]", leaf.name.rpartition(".")[2])[0], flags=re.ASCII)
-    text = f"{name}-{number}".ljust(leaf.limits.get("min_length", 0), "x")
-    text = text[-leaf.limits.get("max_length", len(text)) :]
-    pattern = leaf.limits.get("pattern", "")
-    try:
-        if not re.search(pattern, text):
-            text = _matching(_parser.parse(getattr(pattern, "pattern", pattern)), number)
-    except re.error:
-        pass  # Pydantic's patterns are Rust's, and this one is not Python's too
-    return leaf.variable == z3.StringVal(text)
-
-
-def _matching(parts: Any, number: int) -> str:
-    """A short text that a parsed regular expression matches."""
-    text = ""
-    for kind, detail in parts:
-        match str(kind):
-            case "LITERAL":
-                text += chr(detail)
-            case "RANGE":
-                text += chr(min(detail[0] + number - 1, detail[1]))
-            case "IN":
-                text += _matching(detail[:1], number)
-            case "BRANCH":
-                text += _matching(detail[1][0], number)
-            case "SUBPATTERN":
-                text += _matching(detail[-1], number)
-            case "MAX_REPEAT" | "MIN_REPEAT":
-                text += _matching(detail[2], number) * detail[0]
-            case "CATEGORY" | "ANY" | "NEGATE" | "NOT_LITERAL":
-                text += _CATEGORIES.get(str(detail), "a")
-    return text
-
-
-def _text(escaped: str) -> str:
-    return re.sub(r"\\u\{([0-9a-f]+)\}", lambda found: chr(int(found[1], 16)), escaped)
+    return leaf.variable == literal(samples.usual_text(leaf, number))
 
 
 def _filler(info: FieldInfo) -> Any:

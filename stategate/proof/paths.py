@@ -18,10 +18,10 @@ from stategate.proof import rechecks
 from stategate.proof.decisions import By, Decision, Theory
 from stategate.proof.lasting import Lasting
 from stategate.proof.monitors import Final, Monitor
-from stategate.proof.operators import equal
+from stategate.proof.operators import copied
 from stategate.proof.solver import Claim, Claims
 from stategate.proof.symbols import Record, Scope
-from stategate.proof.terms import MICROSECOND, Evaluation, all_of, no
+from stategate.proof.terms import MICROSECOND, all_of, no
 from stategate.proof.worlds import Move, PathMove, Suspect, World
 
 
@@ -138,7 +138,7 @@ class Paths:
     def _same(self, call: Record, fact: Record) -> Claim:
         if call not in self.theory.copies:
             pairs = ((call.field(name), fact.field(name)) for name in call.model.model_fields)
-            same = all_of(equal(Evaluation(), a, b) for a, b in pairs)
+            same = all_of(copied(a, b) for a, b in pairs)
             self.theory.copies[call] = self.solver.claim(same, [call.scope, fact.scope])
         return self.theory.copies[call]
 

@@ -12,7 +12,7 @@ from stategate.graph.machine import Graph, declares
 from stategate.graph.rules import Rules
 from stategate.graph.states import Commit, State, listed
 from stategate.graph.tools import Tool
-from stategate.proof.confirm import confirm
+from stategate.proof.confirm import Counterexample, confirm
 from stategate.proof.decisions import Theory
 from stategate.proof.findings import Survey
 from stategate.proof.monitors import Final, Monitor, monitor_of, staged_tools
@@ -23,6 +23,7 @@ from stategate.proof.story import tell
 from stategate.proof.worst import worst_case
 
 _VISITS = (1, 4, 32)
+_WIDTHS = (3, 7)  # of the lists in a counterexample
 _ATTEMPTS = 6  # at confirming, for each number of visits
 _KINDS = (p.Never, p.NeverOffered, p.Always, p.Reviewed, p.AtMost)
 
@@ -58,7 +59,19 @@ def _prove(theory: Theory, promise: p.Promise, budget: Budget, people: bool) -> 
         return Proof(promise.name, "unknown", "there are too many paths to follow")
     if breach is None:
         return Proof(promise.name, "proved")
-    exact = Paths(theory, monitor, is_exact=True, people=people)
+    for theory.width in _WIDTHS:
+        if example := _refute(theory, promise, breach.length, budget, people):
+            story = tuple(tell(theory.rules, example.entries))
+            return Proof(promise.name, "refuted", example.reason, story)
+        if not any(each.is_assumed for each in theory.solver.definitions):
+            break  # no guard goes through a list
+    return Proof(promise.name, "unknown", "it may break, but no run was found that breaks it")
+
+
+def _refute(
+    theory: Theory, promise: p.Promise, least: int, budget: Budget, people: bool
+) -> Counterexample | None:
+    exact = Paths(theory, monitor_of(theory.rules, promise), is_exact=True, people=people)
     best, shortest = None, None
     for visits in _VISITS:
         for world in islice(breaches(exact, visits), _ATTEMPTS):
@@ -67,11 +80,9 @@ def _prove(theory: Theory, promise: p.Promise, budget: Budget, people: bool) -> 
             if example := confirm(theory, world, promise.name, budget, people):
                 best, shortest = example, world.length
                 break
-        if shortest is not None and shortest <= breach.length:  # no run can be shorter
+        if shortest is not None and shortest <= least:  # no run can be shorter
             break
-    if best:
-        return Proof(promise.name, "refuted", best.reason, tuple(tell(theory.rules, best.entries)))
-    return Proof(promise.name, "unknown", "it may break, but no run was found that breaks it")
+    return best
 
 
 def _promise_faults(rules: Rules) -> Iterator[str]:

@@ -1,17 +1,22 @@
 """Asking z3. Where it cannot tell, a set of claims counts as possible."""
 
+import re
 from collections import defaultdict
 from collections.abc import Iterable, Set
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import z3  # type: ignore[import-untyped]
 
+from stategate.proof import laws
 from stategate.proof.symbols import Scope
-from stategate.proof.terms import FALSE, TRUE, Formula, all_of
+from stategate.proof.terms import FALSE, TRUE, Const, Formula, all_of, term
 
+_LITERAL = re.compile(r'"((?:[^"]|"")*)"')
+_MOST_LITERALS = 40
 _EFFORT = 2_000_000  # in z3's own steps, so that a busy machine gives the same answers
-_MILLISECONDS = 30_000  # for the theories that do not count their steps
+_MILLISECONDS = 10_000  # for the theories that do not count their steps
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +26,10 @@ class Claim:
     formula: Formula
     scopes: frozenset[Scope]
     number: int
+
+    @cached_property
+    def definitions(self) -> list[laws.Definition]:
+        return laws.mentioned(self.formula)
 
 
 Claims = frozenset[Claim]
@@ -32,6 +41,7 @@ class Solver:
         self._claims: dict[tuple[int, frozenset[Scope]], Claim] = {}
         self._answers: dict[Claims, bool] = {}
         self._z3 = limited(z3.SimpleSolver())
+        self._z3.set("mbqi", False)  # laws are only applied: a search for a model can take minutes
 
     def scope(self, name: str) -> Scope:
         if name not in self._scopes:
@@ -44,6 +54,10 @@ class Solver:
             self._claims[key] = Claim(formula, key[1], len(self._claims))
         return self._claims[key]
 
+    @property
+    def definitions(self) -> list[laws.Definition]:
+        return definitions_of(self._claims.values())
+
     def allows(self, known: Claims, more: Iterable[Claim]) -> bool:
         """Whether the further claims can hold together with those that are known."""
         new = frozenset(each for each in more if each.formula is not TRUE) - known
@@ -51,11 +65,59 @@ class Solver:
             return False
         question = new | connected(known, scopes_of(new))
         if new and question not in self._answers:
-            self._z3.push()
-            self._z3.add(all_of(formulas(question)))
-            self._answers[question] = self._z3.check() != z3.unsat
-            self._z3.pop()
+            self._answers[question] = self._may_hold(question)
         return not new or self._answers[question]
+
+    def _may_hold(self, claims: Claims) -> bool:
+        definitions, facts = definitions_of(claims), formulas(claims)
+        if definitions:
+            scopes = sorted(scopes_of(claims), key=lambda scope: scope.name)
+            is_example = any(each.is_assumed for each in definitions)
+            facts += laws.laws_of(definitions) + _on_literals(definitions, all_of(facts))
+            facts += [] if is_example else [law for each in scopes for law in each.laws.values()]
+        self._z3.push()
+        self._z3.add(all_of(facts))
+        answer = self._z3.check()
+        self._z3.pop()
+        return bool(answer != z3.unsat)
+
+
+def definitions_of(claims: Iterable[Claim]) -> list[laws.Definition]:
+    ordered = sorted(claims, key=lambda each: each.number)
+    return laws.with_their_parts(made for each in ordered for made in each.definitions)
+
+
+def literals_in(*parts: Formula) -> list[str]:
+    found = (each for part in parts for each in _LITERAL.findall(part.sexpr()))
+    return [unescaped(each.replace('""', '"')) for each in dict.fromkeys(found)]
+
+
+def unescaped(printed: str) -> str:
+    return re.sub(r"\\u\{([0-9a-f]+)\}", lambda found: chr(int(found[1], 16)), printed)
+
+
+def literal(plain: Any) -> Formula:
+    return term(Const(plain)).formula
+
+
+def _on_literals(definitions: list[laws.Definition], question: Formula) -> list[Formula]:
+    """What the functions of one text give for the texts that the question spells out."""
+    functions = [each for each in definitions if each.is_of_a_text]
+    parts = (part for each in definitions for part in each.parts)
+    given = literals_in(question, *parts)[:_MOST_LITERALS] if functions else []
+    return tabled(functions, given)
+
+
+def tabled(functions: list[laws.Definition], texts: list[str]) -> list[Formula]:
+    """Also for what one function makes of them, as in `text.strip().lower()`."""
+    pure: list[Any] = functions
+    made = (each.compute(text) for each in pure for text in texts)
+    given = dict.fromkeys([*texts, *(each for each in made if isinstance(each, str))])
+    return [
+        each.function(literal(text)) == literal(each.compute(text))
+        for each in pure
+        for text in given
+    ]
 
 
 def limited(solver: Any) -> Any:

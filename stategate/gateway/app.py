@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Callable
 from contextlib import asynccontextmanager
+from functools import cache
 
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
@@ -11,6 +12,7 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stategate.errors import StategateError
+from stategate.gateway.ag_ui import converse
 from stategate.gateway.api import OPERATIONS
 from stategate.gateway.http import guarded, reply, trouble
 from stategate.gateway.mcp.http import mcp
@@ -22,16 +24,17 @@ _FOR_PROGRAMS = ("api", "mcp", "ag-ui")
 
 @asynccontextmanager
 async def in_front(gateway: Gateway) -> AsyncIterator[Callable[[ASGIApp], ASGIApp]]:
-    described = description(OPERATIONS)
+    described = cache(lambda: description(OPERATIONS))
 
     async def describe(request: Request) -> Response:
-        return reply(described)
+        return reply(described())
 
     routes = [Route("/api/openapi.json", describe)]
     routes.append(Route("/mcp/{agent}", guarded(gateway, mcp), methods=["POST"]))
     for each in OPERATIONS:
         path = f"/api{each.path}".replace("{id}", "{id:path}")
         routes.append(Route(path, guarded(gateway, each.handler), methods=[each.method]))
+    routes.append(Route("/ag-ui/{agent}", guarded(gateway, converse), methods=["POST"]))
     errors = dict.fromkeys((StategateError, HTTPException, Exception), trouble)
     programs = Starlette(routes=routes, exception_handlers={**errors})
 

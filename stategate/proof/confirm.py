@@ -2,8 +2,13 @@
 
 import json
 from collections import deque
+from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from datetime import datetime, timedelta
+from typing import cast
+
+import z3  # type: ignore[import-untyped]
 
 from stategate.errors import InputError
 from stategate.gate import events as e
@@ -21,11 +26,14 @@ from stategate.gate.way import as_then
 from stategate.graph.markers import UserWords, fields_marked, leaves
 from stategate.graph.rules import Rules
 from stategate.graph.states import Chat
+from stategate.graph.tools import Fact
 from stategate.graph.values import written
 from stategate.jsondata import Json, validate
 from stategate.proof.decisions import Theory
 from stategate.proof.examples import Example, NoExample
+from stategate.proof.fetches import Fetch
 from stategate.proof.symbols import USUAL_TIME, Record
+from stategate.proof.terms import Items
 from stategate.proof.worlds import PathMove, World
 
 _TRIALS, _MOST_TRIALS = 300, 600  # with values by chance: for one path, and for one promise
@@ -65,7 +73,7 @@ def confirm(
     return None
 
 
-def _example(theory: Theory, world: World) -> Example:
+def _example(theory: Theory, world: World, also: Sequence[Record] = ()) -> Example:
     steps = [each for each in world.steps if isinstance(each, PathMove)]
     records = [theory.latest[theory.rules.input.__name__]]
     for step in steps:
@@ -73,7 +81,19 @@ def _example(theory: Theory, world: World) -> Example:
         records += filter(None, parts)
     timed = [step.decision.scope for step in steps if step.decision.wait is not None]
     times = [scope.leaves[scope.now.formula.get_id()] for scope in timed]
-    return Example(world.claims, dict.fromkeys(records), times)
+    return Example(world.claims, dict.fromkeys([*records, *also]), times)
+
+
+def run_along(
+    theory: Theory, world: World, also: Sequence[Record] = ()
+) -> tuple[list[tuple[e.Event, datetime]], Example] | None:
+    """A run of the real gate that goes the whole path. Its example has values for `also` too."""
+    try:
+        driver = _Talker(theory, world, _example(theory, world, also), _RESUMED, True)
+        driver.drive()
+    except (NoExample, InputError):
+        return None
+    return None if driver.plan else (driver.entries, driver.example)
 
 
 class _Driver:
@@ -125,8 +145,13 @@ class _Driver:
                 self._look(need)
             case needs.Perform():
                 result = self.results[id(need.call)]
-                value = self._valid(result) if result else None
-                self._record(e.Performed(tool=str(need.call.tool), result=value))
+                tool = self.rules.tools[str(need.call.tool)]
+                fact = result and validate(result.model, self.example.fields(result))
+                made: Json = {
+                    "result": fact and written(fact),
+                    "value": tool.value_in(cast(Fact, fact)),
+                }
+                self._record(e.Performed(tool=tool.name, **made))
             case needs.Ask():
                 self._record(request(self.rules, self.run))
             case needs.Commit():
@@ -195,23 +220,33 @@ class _Driver:
 
     def _look(self, need: needs.Look) -> None:
         decision = self._step().decision
-        given = self.example.fields(decision.call) if decision.call else {}
-
-        def is_wanted(key: object) -> bool:
-            if not isinstance(key, tuple):
-                return key is need.tool.result
-            sources = {name: dict(key[1]).get(name, name) for name in need.tool.free}
-            same = (need.arguments[a] == given[b] for a, b in sources.items() if b in given)
-            return key[0] is need.tool.tool and all(same)
-
-        record = next((each for key, each in decision.looks.items() if is_wanted(key)), None)
-        result = self._valid(record) if record and self.example.has(record) else None
+        record, found = decision.looks.get(need.tool.result), None
+        for (key, is_read), fetch in decision.fetches.items():
+            if is_read and key[0] is need.tool.tool and (one := self._fetched(fetch, need)):
+                record, found = decision.looks[key], one
+                break
+        found = found or record
+        result = self._valid(found) if record and found and self.example.has(record) else None
         known = self.run.facts.get(need.tool.result.__name__) if need.tool.result else None
         if record is None and known:  # the path has it that nothing has changed
             result = known.value
         refusal = "" if result is not None else "there is none"
         name, arguments = need.tool.name, need.arguments
         self._record(e.Looked(tool=name, arguments=arguments, result=result, refusal=refusal))
+
+    def _fetched(self, fetch: Fetch, need: needs.Look) -> Record | None:
+        """The result that the path has for a read with these arguments."""
+        given = {}
+        for name, value in fetch.arguments.items():
+            with suppress(NoExample):
+                given[name] = self.example.plain(value)
+        if isinstance(fetch.result, Record):
+            return fetch.result if given.items() <= need.arguments.items() else None
+        lists = {name: each for name, each in given.items() if isinstance(each, list)}
+        for n, items in enumerate(zip(*lists.values(), strict=False)):
+            if [need.arguments[name] for name in lists] == [*items]:
+                return cast(Record, cast(Items, fetch.result).at(z3.IntVal(n)))
+        return None
 
     def _transact(self, need: needs.Commit) -> None:
         move = self.plan.popleft() if self.plan else "commit"
@@ -294,3 +329,17 @@ class _Driver:
                     values = leaves(fields[name]) if UserWords in origin.sources else ()
                     said += [str(leaf) for _, leaf, _ in values]
         return (" ".join(dict.fromkeys(said)),)
+
+
+class _Talker(_Driver):
+    """Its user also names each text that a guard may look for in their words, such as an id."""
+
+    def _words(self, steps: list[PathMove]) -> tuple[str, ...]:
+        said, texts = super()._words(steps), list[str]()
+        for decision in (step.decision for step in steps):
+            parameters = (each for guard in decision.edge.guards for each in guard.parameters)
+            if said and any(each.source == "words" for each in parameters):
+                records = filter(None, (decision.call, *decision.looks.values()))
+                values = leaves([self.example.fields(each) for each in records])
+                texts += [leaf for _, leaf, _ in values if isinstance(leaf, str)]
+        return (*said, " ".join(dict.fromkeys(texts))) if texts else said

@@ -46,8 +46,6 @@ def test_a_session_ends_with_time_or_after_too_many_newer_ones(any_bench):
 @pytest.mark.parametrize(
     ("approvers", "options", "cause"),
     [
-        (Approvers(), {}, "nobody could sign in"),
-        (Approvers({"*": Approver(token_sha256="a")}), {}, "nobody could sign in"),
         (Approvers(dict.fromkeys("ab", Approver(token_sha256="a"))), {}, "the same token"),
         (people(), {"header": "X-User"}, "together"),
         (people(), {"header": "X-User", "proxies": ["*"]}, "IP address"),
@@ -57,6 +55,10 @@ def test_a_session_ends_with_time_or_after_too_many_newer_ones(any_bench):
 def test_unsafe_settings_are_refused(approvers, options, cause):
     with pytest.raises(SetupError, match=cause):
         Access(approvers, **options)
+
+
+def test_nobody_signs_in_as_the_entry_for_users():
+    assert not Access(Approvers({"*": Approver(token_sha256="a")})).admits_anybody
 
 
 @pytest.mark.parametrize(

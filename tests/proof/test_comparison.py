@@ -314,6 +314,27 @@ def test_code_that_is_not_understood_is_the_same_only_with_all_that_it_uses(edit
     assert "not understood" in doubt.what
 
 
+def test_nor_is_it_the_same_on_a_class_with_other_methods(tmp_path):
+    source = """
+class Pay(Write):
+    payee: Id
+
+    def __str__(self):
+        return "a"
+
+def odd(call: Pay):
+    return "{}".format(call).zfill(3).swapcase() == "00A"
+
+class Desk(Graph):
+    pay = allow(Pay, when=odd, final=True)
+
+agent = Agent(name="a", graph=Desk, instructions="")
+"""
+    assert not compare(
+        version(tmp_path, {'"a"\n': '"b"\n'}, source), version(tmp_path, {}, source)
+    ).ok
+
+
 DESK = """
 class Tier(StrEnum):
     LOW = "low"

@@ -16,7 +16,7 @@ from stategate.proof.comparison.legs import Leg
 from stategate.proof.comparison.shapes import Shapes, is_model, layout
 from stategate.proof.comparison.versions import Pair, Version
 from stategate.proof.earlier import holder_of
-from stategate.proof.solver import limited
+from stategate.proof.solver import Solver
 from stategate.proof.symbols import Record, Scope
 from stategate.proof.terms import (
     FALSE,
@@ -97,12 +97,14 @@ class Judge:
 
     pair: Pair
     unknowns: Unknowns = field(default_factory=Unknowns)
+    width: int | None = None  # of the lists, where it is to find an example
     apart: Set[str] = frozenset()  # the facts that only the wide version has read afresh
     twins: dict[tuple[Record, type], Twin] = field(default_factory=dict)
     _answers: dict[Any, tuple[Formula, Formula]] = field(default_factory=dict)
     _sources: dict[Any, tuple[Version, Guard, ToolInfo | None, list[Key]]] = field(
         default_factory=dict
     )
+    _solver: Solver = field(default_factory=Solver)
     _meanings: dict[Any, tuple[Formula, tuple[str, ...]]] = field(default_factory=dict)
     _asked: dict[Any, set[Version]] = field(default_factory=dict)
 
@@ -145,27 +147,20 @@ class Judge:
         changed = (each for each, versions in self._asked.items() if len(versions) == 1)
         return tuple(dict.fromkeys(why for each in changed for why in self._meaning(each)[1]))
 
-    def check(self, formula: Formula) -> Any:
-        """z3's answer on whether it can hold."""
-        solver = limited(z3.SimpleSolver())
-        exclusive = (no(all_of(self._answers[each])) for each in self._asked)
-        solver.add(formula, *exclusive)
-        if solver.check() == z3.unsat:
-            return z3.unsat
-        # The guards that both ask seldom matter, and may be hard.
-        changed = [each for each, versions in self._asked.items() if len(versions) == 1]
-        for keys in (
-            (changed, self._asked) if 0 < len(changed) < len(self._asked) else [self._asked]
-        ):
-            meanings = [self._meaning(each)[0] for each in keys]
-            solver = limited(z3.SimpleSolver())
-            solver.add(formula, *meanings, *self.unknowns.scope.bounds)
-            if (answer := solver.check()) == z3.unsat:
-                break
-        return answer
+    def is_exact(self) -> bool:
+        """Whether what `allows` cannot rule out is really possible."""
+        return not (self.unclear() or self._solver.claim(self.meanings(), ()).definitions)
 
     def allows(self, formula: Formula) -> bool:
-        return bool(self.check(formula) != z3.unsat)
+        """The guards that both versions ask seldom matter, and may be hard, so they come last."""
+        found = [formula, *(no(all_of(self._answers[each])) for each in self._asked)]
+        changed = [each for each, versions in self._asked.items() if len(versions) == 1]
+        for keys in ((), changed, self._asked):
+            found += [self._meaning(each)[0] for each in keys]
+            claims = [self._solver.claim(each, [self.unknowns.scope]) for each in found]
+            if not self._solver.allows(frozenset(), claims):
+                return False
+        return True
 
     def _fits(self, version: Version, edge: Edge) -> Formula:
         """Its arguments are valid. One that is bound may lack its fact."""
@@ -259,15 +254,30 @@ class Judge:
                     needed.append(present)
                 arguments[parameter.name] = value
             with version.active():
-                outcome = translate(guard.function, arguments)
+                outcome = translate(guard.function, arguments, self.width)
             meaning = all_of(
                 [
                     says_yes == all_of([*needed, outcome.yes]),
                     says_no == all_of([*needed, outcome.no]),
                 ]
             )
+            if outcome.unclear and self._has_other_methods(version, guard, tool):
+                meaning = no(all_of([says_yes, says_no]))
             self._meanings[key] = meaning, outcome.unclear
         return self._meanings[key]
+
+    def _has_other_methods(self, version: Version, guard: Guard, tool: ToolInfo | None) -> bool:
+        """Code that is not understood counts as the same on the same object, which this is not."""
+        like, rules = self.pair.wide.like, self.pair.wide.rules
+        kinds = (*rules.facts.values(), *(each.tool for each in rules.infos))
+        wide = {each.__name__: like.behaviour(each) for each in kinds}
+        given = (k for each in guard.parameters for k in self._classes(version, each, tool))
+        return any(
+            wide[each.__name__] != version.like.behaviour(each)
+            if each.__name__ in wide
+            else issubclass(each, BaseModel)
+            for each in given
+        )
 
     def _given(
         self, version: Version, parameter: Parameter, tool: ToolInfo | None, key: Key

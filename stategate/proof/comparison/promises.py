@@ -3,8 +3,6 @@
 from collections.abc import Iterator, Set
 from typing import Any
 
-import z3  # type: ignore[import-untyped]
-
 from stategate.graph import promises as p
 from stategate.graph.states import Commit, State, listed
 from stategate.graph.tools import KINDS
@@ -18,12 +16,12 @@ def weaker_promises(pair: Pair, states: Set[tuple[str, str]]) -> Iterator[Suspic
     """`states` are the wide and the narrow ones that stand for each other."""
     promises = _Promises(pair, states)
     for promise in pair.narrow.rules.graph.promises:
-        answer, unclear = promises.may_break(promise)
-        if answer == z3.unsat:
+        promises.judge.begin()
+        if not promises.may_break(promise):
             continue
         is_named = any(each.name == promise.name for each in pair.wide.rules.graph.promises)
         what = f"the promise {promise.name} is {'weaker' if is_named else 'missing'}"
-        is_certain = not unclear and answer == z3.sat
+        is_certain, unclear = promises.judge.is_exact(), promises.judge.unclear()
         yield Suspicion(f"{what} in {pair.name(pair.wide)}", is_certain, unclear=unclear)
 
 
@@ -32,21 +30,21 @@ class _Promises:
         self.pair, self.states, self.judge = pair, states, Judge(pair)
         self.own = pair.wide.rules.graph.promises
 
-    def may_break(self, promise: p.Promise) -> tuple[Any, tuple[str, ...]]:
+    def may_break(self, promise: p.Promise) -> bool:
         if not isinstance(promise, p.Always | p.Reviewed):
-            return z3.unsat if self._follows(promise) else z3.sat, ()
+            return not self._follows(promise)
         for mine, theirs in self.pair.tools:
             if mine.kind not in ("write", "effect") or not p.covers(promise.tools, theirs):
                 continue
             self.judge.begin()
             kept = [e for e in self.own if _rank(e) >= _rank(promise) and p.covers(e.tools, mine)]
             if not kept:
-                return z3.sat, ()
+                return True
             given = all_of(self._met(self.pair.wide, each, mine) for each in kept)
             broken = all_of([given, no(self._met(self.pair.narrow, promise, theirs))])
-            if (answer := self.judge.check(broken)) != z3.unsat:
-                return answer, self.judge.unclear()
-        return z3.unsat, ()
+            if self.judge.allows(broken):
+                return True
+        return False
 
     def _met(self, version: Version, promise: Any, tool: Any) -> Formula:
         with version.active():

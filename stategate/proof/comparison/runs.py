@@ -22,6 +22,7 @@ from stategate.proof.comparison.suspicions import Stride, Suspicion, Trail
 from stategate.proof.comparison.versions import Pair
 from stategate.proof.confirm import run_along
 from stategate.proof.decisions import Decision, Theory
+from stategate.proof.evaluation import Evaluation
 from stategate.proof.examples import NoExample
 from stategate.proof.monitors import Monitor
 from stategate.proof.operators import equal
@@ -31,7 +32,6 @@ from stategate.proof.symbols import Record, Scope
 from stategate.proof.terms import (
     TRUE,
     Const,
-    Evaluation,
     Formula,
     Items,
     Row,
@@ -46,6 +46,7 @@ from stategate.proof.worlds import PathMove, World
 
 _MOST_WORLDS = 150
 _PATHS = 3  # that are tried for one suspicion
+_WIDTHS = (3, 7)  # of the lists in a run
 _MOST_PROBES = 12
 _PROBES: dict[type, tuple[Any, ...]] = {
     str: ("other", "?", ""),
@@ -101,6 +102,13 @@ class Runs:
         self.paths = Paths(self.theory, Monitor(), is_exact=True, people=pair.wide.agent.people)
 
     def showing(self, suspicion: Suspicion, trail: Trail) -> Difference | None:
+        for self.theory.width in _WIDTHS:
+            found = self._showing(suspicion, trail)
+            if found or not any(each.is_assumed for each in self.theory.solver.definitions):
+                break  # or no guard goes through a list
+        return found
+
+    def _showing(self, suspicion: Suspicion, trail: Trail) -> Difference | None:
         for world, end, also in islice(self._along(trail), _PATHS):
             for probed in self._probed(suspicion, world, end):
                 if found := self._confirmed(suspicion, probed, end, also):
@@ -162,7 +170,7 @@ class Runs:
         made = [each.decision for each in world.steps[:end] if isinstance(each, PathMove)]
         decisions = made[len(made) - len(stride.leg.decisions) :]
         unknowns = _OnPath(self.theory, world, decisions)
-        judge = Judge(self.pair, unknowns)
+        judge = Judge(self.pair, unknowns, self.theory.width)
         mine = judge.takes(self.pair.wide, stride.leg)
         theirs = any_of(judge.takes(self.pair.narrow, each) for each in stride.others)
         if theirs.eq(mine):

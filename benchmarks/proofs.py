@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import statemachines
+from benchmarks.airline.graph import AirlineGraph
 from stategate import Graph
 from stategate.cli.console import print_table
 from stategate.proof import check
@@ -109,6 +110,7 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error("--states must be at least 11")
     modules = pkgutil.walk_packages(statemachines.__path__, "statemachines.")
     rows = [measure(graph.__name__, graph) for each in modules for graph in graphs_in(each.name)]
+    rows.append(measure("AirlineGraph", AirlineGraph))
     with tempfile.TemporaryDirectory() as folder:
         sys.path.append(folder)
         for name, line in (("generated", 500), ("generated_with_a_mistake", 501)):

@@ -1,11 +1,9 @@
 """All that the airline agent may do."""
 
-from datetime import timedelta
-
 from benchmarks.airline import calls as c
 from benchmarks.airline import policy as p
+from benchmarks.airline.promises import RULES
 from stategate import (
-    Always,
     Chat,
     Commit,
     Confirmation,
@@ -26,27 +24,6 @@ AIDS = (
     c.Think,
 )
 OPEN = (p.is_customers_own, p.is_not_cancelled)
-
-
-# The promises say it in their own words, so that a slip in a guard cannot change them too.
-def is_open(trip: p.Trip) -> bool:
-    return trip.status != "cancelled"
-
-
-def is_refundable(trip: p.Trip, progress: p.Progress) -> bool:
-    is_covered = trip.cabin == "business" or trip.insurance == "yes"
-    is_new = p.NOW - trip.created_at <= timedelta(days=1)
-    return not progress.has_flown and (is_covered or is_new or progress.has_cancelled_flight)
-
-
-def keeps_bags(call: c.UpdateReservationBaggages, trip: p.Trip) -> bool:
-    return not call.total_baggages < trip.total_baggages
-
-
-def keeps_cabin_in_flight(
-    call: c.UpdateReservationFlights, trip: p.Trip, progress: p.Progress
-) -> bool:
-    return not (progress.has_flown and call.cabin != trip.cabin)
 
 
 class AirlineGraph(Graph):
@@ -119,8 +96,5 @@ class AirlineGraph(Graph):
     promises = (
         Confirmed("every_change_is_confirmed", Write),
         NeverOffered("no_change_before_a_lookup", Write, during=GREETING),
-        Always("cancelled_trips_stay_as_they_are", c.Amendment, holds=is_open),
-        Always("only_refundable_trips_are_cancelled", c.CancelReservation, holds=is_refundable),
-        Always("bags_are_never_removed", c.UpdateReservationBaggages, holds=keeps_bags),
-        Always("no_new_cabin_in_flight", c.UpdateReservationFlights, holds=keeps_cabin_in_flight),
+        *RULES,
     )

@@ -18,13 +18,16 @@ from sqlalchemy import Connection, Text, cast, func, literal, select
 from activities.refund import customers, orders, tickets
 from benchmarks.memory import show
 from stategate.audit import explain, trace
+from stategate.chunking import chunked
+from stategate.journal import count_in
+from stategate.journal.packing import pack, unpack
 from stategate.runtime.logs import configure_logging
 from stategate.storage import schema
 from stategate.testing.bench import Bench
 from stategate.testing.scripted import call, in_order
 from workflows.refund import refund
 
-_TABLES = (schema.journal, schema.runs, schema.mentions, schema.receipts)
+_TABLES = (schema.runs, schema.mentions, schema.receipts)
 _EPOCH = 1_700_000_000
 
 
@@ -47,21 +50,38 @@ def original(bench: Bench, number: int) -> str:
 
 
 def clone(connection: Connection, run_id: str, seed: int, copies: int) -> None:
-    """In SQL, which is quick. The hashes are copied too, so the copies would not verify."""
+    """The hashes are copied too, so the copies would not verify."""
+    _clone_steps(connection, run_id, seed, copies)
     numbers = select(literal(seed).label("n")).cte("numbers", recursive=True, nesting=True)
     numbers = numbers.union_all(select(numbers.c.n + 3).where(numbers.c.n + 3 < copies))
     n, text = numbers.c.n, cast(numbers.c.n, Text)
     name, began = "run-" + text, _seconds_on(connection, n)
     for table in _TABLES:
         own: dict[str, Any] = {"run_id": name, "workflow_id": name, "started_at": began}
-        own["id"] = name + "-" + cast(table.c.seq, Text) if table is schema.journal else name
-        for column in {"body", "entity"} & {*table.c.keys()}:
-            own[column] = func.replace(table.c[column], f"seed{seed}", text)
+        own["id"] = name
+        if table is schema.mentions:
+            own["entity"] = func.replace(table.c.entity, f"seed{seed}", text)
         key = table.c.id if table is schema.runs else table.c.run_id
         rows = select(*(own.get(c.name, c) for c in table.c)).join_from(
             numbers, table, key == run_id
         )
         connection.execute(table.insert().from_select(table.c.keys(), rows))
+
+
+def _clone_steps(connection: Connection, run_id: str, seed: int, copies: int) -> None:
+    mark = f"seed{seed}"
+    for row in connection.execute(schema.journal.select().filter_by(run_id=run_id)).all():
+        text, same = unpack(row.body), row._asdict()
+        for numbers in chunked(range(seed, copies, 3)):
+            rows = [same | {"id": f"run-{n}-{row.seq}", "run_id": f"run-{n}"} for n in numbers]
+            if mark in text:
+                for n, copy in zip(numbers, rows, strict=True):
+                    copy["body"] = pack(text.replace(mark, str(n)))
+            connection.execute(schema.journal.insert(), rows)
+
+
+def _entries(connection: Connection) -> int:
+    return sum(map(count_in, connection.scalars(select(schema.journal.c.kind))))
 
 
 def _seconds_on(connection: Connection, seconds: Any) -> Any:
@@ -74,7 +94,7 @@ def fill(bench: Bench, entries: int) -> int:
     """Returns the number of copies."""
     bench.insert(customers, {"id": "C-1", "name": "Ada", "balance_cents": 0})
     originals = [original(bench, seed) for seed in range(3)]
-    copies = 3 * math.ceil(entries / len(bench.rows(schema.journal)))
+    copies = 3 * math.ceil(entries / bench.database.read(_entries))
     for seed, run_id in enumerate(originals):
         bench.database.write(partial(clone, run_id=run_id, seed=seed, copies=copies))
     return copies
@@ -98,7 +118,7 @@ def main(entries: int, queries: int, database: str, as_json: bool) -> None:
     copies = fill(bench, entries)
     if not bench.database.is_sqlite:  # Autovacuum would do it within a minute.
         bench.database.write(lambda connection: connection.exec_driver_sql("ANALYZE"))
-    size = bench.database.read(lambda c: c.scalar(select(func.count()).select_from(schema.journal)))
+    size = bench.database.read(_entries)
     report: dict[str, Any] = {"entries": size, "runs": copies + 3}
     questions: dict[str, Callable[[Connection], Any]] = {
         "run": lambda c: explain(c, f"run-{chance.randrange(copies)}"),

@@ -9,7 +9,7 @@ from temporalio.api.enums.v1 import EventType
 from benchmarks.scale.agents import REFUNDS
 from benchmarks.scale.rig import Rig, Row
 from stategate.deploying import deploy
-from stategate.journal import find_run
+from stategate.journal import count_in, find_run
 from stategate.runtime.worker import agent_worker
 from stategate.storage import Database
 from stategate.storage.schema import journal
@@ -73,6 +73,7 @@ def _journal(database: Database, workflow_id: str) -> dict[str, int]:
         of_run = journal.c.run_id == find_run(connection, workflow_id).id
         rows = connection.execute(journal.select().where(of_run)).all()
         size = sum(len(str(value).encode()) for row in rows for value in row)
-        return {"Journal entries": len(rows), "Journal bytes": size}
+        entries = sum(count_in(row.kind) for row in rows)
+        return {"Journal entries": entries, "Journal bytes": size}
 
     return database.read(read)

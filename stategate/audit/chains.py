@@ -9,7 +9,8 @@ from typing import Any, NamedTuple
 from sqlalchemy import Row
 
 from stategate.audit.raw import GARBAGE, time_of
-from stategate.journal import VERSION, body_hash, entry_hash
+from stategate.errors import StategateError
+from stategate.journal import VERSION, Stored, body_hash, entries_in, row_hash
 from stategate.jsondata import Json
 
 # The kinds that other tables are compared with.
@@ -26,7 +27,7 @@ class Link:
     seq: Any
     parent: Any
     kind: Any
-    at: datetime | None = None  # None where the entry was changed
+    at: datetime | None = None  # None where its row was changed, which then counts as one entry
     body: Json | None = None  # of a kind that is kept, unless it was erased
 
 
@@ -39,11 +40,12 @@ class Chain:
         self.entries = self.erased = 0
         self._changed: list[Link] = []
         for row in rows:
-            self.entries += 1
-            self.erased += row.body is None
-            self.links[row.hash] = link = _link(row)
-            if link.at is None:
-                self._changed.append(link)
+            for name, link in _links(row):
+                self.entries += 1
+                self.erased += row.body is None
+                self.links[name] = link
+                if link.at is None:
+                    self._changed.append(link)
         parents = {link.parent for link in self.links.values()}
         self.tips = {name: link for name, link in self.links.items() if name not in parents}
 
@@ -83,22 +85,26 @@ class Chain:
             yield Fault("was removed, or the run's end was rewritten", last + 1)
 
 
-def _link(row: Row[Any]) -> Link:
+def _links(row: Row[Any]) -> list[tuple[Any, Link]]:
     try:
         at = time_of(row.at)
         if _is_intact(row, at):
-            body = _kept(row.body) if row.body and row.kind in _KEPT else None
-            return Link(row.seq, row.parent, row.kind, at, body)
-    except GARBAGE:
+            return [(each.hash, _link(each)) for each in entries_in(row, at)]
+    except (*GARBAGE, StategateError):
         pass
-    return Link(row.seq, row.parent, row.kind)
+    return [(row.hash, Link(row.seq, row.parent, row.kind))]
+
+
+def _link(entry: Stored) -> Link:
+    body = _kept(entry.body) if entry.body and entry.kind in _KEPT else None
+    return Link(entry.seq, entry.parent, entry.kind, entry.at, body)
 
 
 def _is_intact(row: Row[Any], at: datetime) -> bool:
     place = (row.run_id, row.seq, row.step, row.kind, at, row.parent)
-    if type(row.seq) is not int or row.version != VERSION:
+    if type(row.seq) is not int or row.version not in range(1, VERSION + 1):
         return False
-    if row.hash != entry_hash(row.version, *place, row.body_hash):
+    if row.hash != row_hash(row.version, *place, row.body_hash):
         return False
     if row.body is None:  # a tombstone, which has no salt either
         return row.salt is None

@@ -8,9 +8,10 @@ from sqlalchemy import Connection, or_, select
 
 from stategate.audit.building import Builder
 from stategate.audit.graph import Graph, Node
-from stategate.audit.reading import AnyRow, events_of, mask_of, with_rows
+from stategate.audit.reading import events_of, mask_of, with_rows
 from stategate.errors import InputError
 from stategate.journal import find_run, line_to
+from stategate.journal.rows import AnyRow, Stored
 from stategate.storage.schema import pruned
 from stategate.text import clip
 
@@ -96,7 +97,7 @@ def _causes(built: Builder) -> Iterator[str]:
         yield f"Earlier steps, which the graph has: {len(earlier)}"
 
 
-def _footnotes(built: Builder, rows: Sequence[AnyRow], line: Sequence[AnyRow]) -> Iterator[str]:
+def _footnotes(built: Builder, rows: Sequence[Stored], line: Sequence[Stored]) -> Iterator[str]:
     if facts := dict.fromkeys(node.label for node in built.graph.nodes if node.kind == "fact"):
         yield f"Facts came from {', '.join(facts)}"
     if built.versions:

@@ -10,8 +10,9 @@ from typing import Any, TextIO
 from sqlalchemy import Connection, select
 
 from stategate.audit.explanation import run_named
-from stategate.audit.reading import AnyRow, body_of, mask_of, with_rows
+from stategate.audit.reading import body_of, mask_of, with_rows
 from stategate.journal import line_to
+from stategate.journal.rows import AnyRow, Stored
 from stategate.jsondata import Json
 from stategate.masking import MASK, Mask
 from stategate.storage.schema import runs
@@ -74,7 +75,7 @@ def _escape(found: re.Match[str]) -> str:
     return f"\\u{ord(found[0]):04x}"
 
 
-def _of_run(run: AnyRow, rows: Sequence[AnyRow]) -> Iterator[Json]:
+def _of_run(run: AnyRow, rows: Sequence[Stored]) -> Iterator[Json]:
     mask, current = mask_of(rows), {row.hash for row in line_to(run.head, rows, run.id)}
     bodies = {row.hash: body_of(row) for row in rows if row.body is not None}
     _mask_proposals(rows, bodies, mask)
@@ -94,7 +95,7 @@ def _of_run(run: AnyRow, rows: Sequence[AnyRow]) -> Iterator[Json]:
         }
 
 
-def _mask_proposals(rows: Sequence[AnyRow], bodies: dict[str, Json], mask: Mask) -> None:
+def _mask_proposals(rows: Sequence[Stored], bodies: dict[str, Json], mask: Mask) -> None:
     """A model may spell a secret in any way, so go by the fields that the gate made of its call."""
     turns: dict[str, str | None] = {}
     judged: dict[tuple[Any, ...], Json] = {}

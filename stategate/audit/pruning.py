@@ -11,6 +11,7 @@ from sqlalchemy import Connection, Delete, bindparam, case, exists, select
 from stategate.audit import raw, seals
 from stategate.audit.inspection import CHUNK, Inspected, inspect
 from stategate.audit.reading import body_of
+from stategate.journal import count_in, entries_in
 from stategate.storage import Database, attachments
 from stategate.storage.schema import (
     batch_units,
@@ -137,9 +138,10 @@ def _remove(
     theirs = select(reservations.c.id).where(
         reservations.c.holder.in_([f"run:{each}" for each in ids]), reservations.c.lapses_at < now
     )
+    outlines = journal.delete().where(journal.c.run_id.in_(ids)).returning(journal.c.kind)
     return Pruned(
         runs=_delete(connection, runs.delete().where(runs.c.id.in_(ids))),
-        entries=_delete(connection, journal.delete().where(journal.c.run_id.in_(ids))),
+        entries=sum(map(count_in, connection.scalars(outlines))),
         effects=_delete(connection, outbox.delete().where(outbox.c.run_id.in_(ids))),
         reservations=_delete(
             connection, reservations.delete().where(reservations.c.id.in_(theirs))
@@ -149,12 +151,9 @@ def _remove(
 
 def _remove_mentions(connection: Connection, ids: Sequence[str]) -> None:
     """By their keys, which the entries give: the table has no index by run."""
-    c = journal.c
-    naming = select(c.run_id, c.seq, c.body).where(
-        c.run_id.in_(ids), c.body.contains('"entities":["')
-    )
-    rows = connection.execute(naming).all()
-    keys = {(each, row.run_id) for row in rows for each in body_of(row).get("entities", ())}
+    rows = connection.execute(journal.select().where(journal.c.run_id.in_(ids)))
+    naming = (x for row in rows for x in entries_in(row) if x.body and '"entities":["' in x.body)
+    keys = {(each, x.run_id) for x in naming for each in body_of(x).get("entities", ())}
     if keys:
         connection.execute(_MENTION, [{"thing": thing, "run": run} for thing, run in keys])
 

@@ -10,9 +10,10 @@ from sqlalchemy import ColumnElement, Connection, exists, select
 from stategate.audit.building import Builder
 from stategate.audit.explanation import one_line
 from stategate.audit.graph import Edge, Graph, Node
-from stategate.audit.reading import AnyRow, events_of, mask_of, with_rows
+from stategate.audit.reading import events_of, mask_of, with_rows
 from stategate.errors import InputError
 from stategate.journal import line_to
+from stategate.journal.rows import AnyRow, Stored
 from stategate.storage.schema import mentions, runs
 
 Did = Literal["read", "allowed", "refused", "changed"]
@@ -98,7 +99,7 @@ def trace(
     return Trace(entity, tuple(visits), more=len(found) > limit)
 
 
-def _visit(entity: str, run: AnyRow, rows: Sequence[AnyRow]) -> Visit:
+def _visit(entity: str, run: AnyRow, rows: Sequence[Stored]) -> Visit:
     mask = mask_of(rows)
     graph = Builder(events_of(line_to(run.head, rows, run.id), mask)).graph
     target = f"entity:{mask(entity)}"

@@ -18,7 +18,7 @@ _DONE = {"name": "listed", "value": ""}
 _CHUNK = 50
 _UNLISTED = _r.waits_for.is_not(None) & _r.audience.is_(None)
 _WITH_PEOPLE = exists().where(
-    _j.run_id == _r.id, _j.kind.in_(("requested", "frozen", "delivered")), _j.body.is_not(None)
+    _j.run_id == _r.id, journal.holds("requested", "frozen", "delivered"), _j.body.is_not(None)
 )
 
 

@@ -2,7 +2,12 @@ from .entries import VERSION as VERSION
 from .entries import Entry as Entry
 from .entries import Head as Head
 from .entries import body_hash as body_hash
-from .entries import entry_hash as entry_hash
+from .entries import row_hash as row_hash
+from .rows import Stored as Stored
+from .rows import count_in as count_in
+from .rows import entries_in as entries_in
+from .rows import holds as holds
+from .rows import unreadable as unreadable
 from .store import append as append
 from .store import chain as chain
 from .store import chain_after as chain_after

@@ -1,4 +1,4 @@
-"""An entry and its hashes. The chain covers a salted hash of the body, so a body can be erased."""
+"""An entry, and a row's hashes. The chain covers a salted hash of a body, so that can be erased."""
 
 import hashlib
 from dataclasses import dataclass
@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from stategate.gate.events import Event
 
-VERSION = 1
+VERSION = 2
 
 
 class Head(NamedTuple):
@@ -19,7 +19,7 @@ class Head(NamedTuple):
 
 @dataclass(frozen=True)
 class Entry:
-    id: str
+    id: str  # of its row
     seq: int
     hash: str
     kind: str
@@ -31,7 +31,7 @@ def body_hash(salt: str, body: str) -> str:
     return hashlib.sha256(f"{salt}\n{body}".encode()).hexdigest()
 
 
-def entry_hash(
+def row_hash(
     version: int, run_id: str, seq: int, step: str, kind: str, at: datetime, parent: str, body: str
 ) -> str:
     """`body` is the body's hash."""

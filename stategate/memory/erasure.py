@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from sqlalchemy import Connection, delete, select, update
 
 from stategate.chunking import chunked
+from stategate.journal import count_in
 from stategate.memory import keywords, writing
 from stategate.storage import Database, attachments, schema
 from stategate.storage.scrubbing import scrub
@@ -59,4 +60,5 @@ def _erase_journal(connection: Connection, owner: str) -> int:
     units = schema.batch_units
     connection.execute(update(units).where(units.c.run_id.in_(ended)).values(input=None))
     bodies = update(journal).where(journal.c.run_id.in_(ended), journal.c.body.is_not(None))
-    return connection.execute(bodies.values(body=None, salt=None)).rowcount
+    erased = bodies.values(body=None, salt=None).returning(journal.c.kind)
+    return sum(map(count_in, connection.scalars(erased)))

@@ -14,6 +14,7 @@ from stategate.audit.pruning import prune
 from stategate.audit.verification import verify
 from stategate.batch.inputs import Inputs
 from stategate.graph.faults import rules_of
+from stategate.journal import entries_in
 from stategate.models import ModelError
 from stategate.models.messages import Returned
 from stategate.proof import check
@@ -358,7 +359,9 @@ def test_erasing_and_forgetting_leave_anothers_upload_of_the_same_bytes(
 def test_erasing_leaves_no_name_in_any_table(any_bench, database_url, monkeypatch):
     def tables_with_names():
         tables = schema.metadata.sorted_tables
-        return [each.name for each in tables if "mug-" in str(any_bench.rows(each))]
+        held = {each.name: any_bench.rows(each) for each in tables}
+        held[schema.journal.name] = [entries_in(row) for row in held[schema.journal.name]]
+        return [name for name, rows in held.items() if "mug-" in str(rows)]
 
     monkeypatch.setenv("STATEGATE_DATABASE_URL", database_url)
     script = in_order([call("fetch"), call("fetch", which="svg")], "Thanks.")

@@ -25,6 +25,7 @@ from stategate import (
     journal,
 )
 from stategate.engine.take import take
+from stategate.journal.packing import pack, unpack
 from stategate.storage.schema import journal as table
 from stategate.testing.scripted import InProcessModel, in_order
 from tests.shop import open_ticket, refunding
@@ -101,12 +102,13 @@ def sql(bench, statement, **values):
 
 
 def rewrite(bench, run, seq, old, new):
-    """Change an entry and hash its chain anew, as someone with the database's password could."""
+    """Change a step and hash its chain anew, as someone with the database's password could."""
     parent = ""
     for row in sorted((r for r in bench.rows(table) if r.run_id == run.id), key=lambda r: r.seq):
-        body = row.body.replace(json.dumps(old), json.dumps(new)) if row.seq == seq else row.body
+        changed = pack(unpack(row.body).replace(json.dumps(old), json.dumps(new)))
+        body = changed if row.seq == seq else row.body
         hashed = journal.body_hash(row.salt, body)
-        own = journal.entry_hash(1, run.id, row.seq, row.step, row.kind, row.at, parent, hashed)
+        own = journal.row_hash(2, run.id, row.seq, row.step, row.kind, row.at, parent, hashed)
         values = {"body": body, "body_hash": hashed, "parent": parent, "hash": own}
         bench.execute(table.update().where(table.c.id == row.id).values(values))
         parent = own

@@ -57,18 +57,21 @@ def test_forks_tombstones_and_waiting_runs_are_sound(bench):
     assert found(bench, f"DELETE FROM {RECEIPTS}").count("receipt was removed") == 2
 
 
-def test_the_first_entry_that_was_changed_or_removed_is_named(bench):
-    last = len(refund_run(bench, 1).approve("dana").events)
+def test_the_first_step_that_was_changed_or_removed_is_named(bench):
+    refund_run(bench, 1).approve("dana")
+    *_, before_last, last = sorted(row.seq for row in bench.rows(schema.journal))
     for column in schema.journal.c.keys()[1:]:
         value = {"seq": 99, "version": 0, "at": "'2001-01-01 00:00:00'"}.get(column, "'x'")
         told = found(bench, f"UPDATE {JOURNAL} SET {column} = {value} WHERE seq = 5")
         assert ("5 was removed" if column == "run_id" else "5 was changed") in told, column
-    for where, first in [("seq = 1", 1), ("seq IN (4, 5, 9)", 4), ("seq > 7", 8), ("seq > 0", 1)]:
+    for where, first in [("seq = 1", 1), ("seq IN (5, 7, 12)", 5), ("seq > 7", 10), ("seq > 0", 1)]:
         assert found(bench, f"DELETE FROM {JOURNAL} WHERE {where}").startswith(
             f"{first} was removed"
         )
-    assert found(bench, f"UPDATE {JOURNAL} SET body = NULL WHERE seq = 3") == "3 was changed"
-    back = f"UPDATE stategate_runs SET head = (SELECT hash FROM {JOURNAL} WHERE seq = {last - 1})"
+    assert found(bench, f"UPDATE {JOURNAL} SET body = NULL WHERE seq = 2") == "2 was changed"
+    back = (
+        f"UPDATE stategate_runs SET head = (SELECT hash FROM {JOURNAL} WHERE seq = {before_last})"
+    )
     assert found(bench, back).startswith(f"{last} was added")
     assert "stategate_runs was removed" in found(bench, "DELETE FROM stategate_runs")
     for column in ("workflow_id", "agent", "user_id", "state", "outcome"):

@@ -191,7 +191,7 @@ async def _put(run: ServedRun, call: Propose) -> Ruling:
 def _with_key(connection: Connection, rows: list[_Row], key: str) -> _Row | None:
     mentions = select(_entries.run_id).where(
         _entries.run_id.in_([row.run for row in rows]),
-        _entries.kind.in_(("proposed", "ignored")),
+        journal.holds("proposed", "ignored"),
         _entries.body.contains(canonical(key), autoescape=True),
     )
     likely = set(connection.scalars(mentions))
@@ -204,7 +204,7 @@ def _with_key(connection: Connection, rows: list[_Row], key: str) -> _Row | None
 
 
 def _last_to_commit(connection: Connection, rows: list[_Row]) -> _Row | None:
-    commits = select(_entries.seq).where(_entries.kind == "committed").limit(1)
+    commits = select(_entries.seq).where(journal.holds("committed")).limit(1)
     found = (x for x in rows if connection.execute(commits.where(_entries.run_id == x.run)).first())
     return next(found, None)
 

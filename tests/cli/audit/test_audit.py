@@ -53,8 +53,8 @@ def test_verify_replaces_a_checkpoint_only_when_all_is_sound(bench, tmp_path):
     both = ("--checkpoint", file, "--write-checkpoint", file)
     assert json.loads(stategate("verify", *both, "--json"))["compared"] == 1
     before = file.read_text()
-    sql(bench, "UPDATE stategate_journal SET body = CAST(x'ff' AS TEXT) WHERE seq = 3")
-    assert f"(run {run.id}): entry 3 was changed" in stategate("verify", *both, code=1)
+    sql(bench, "UPDATE stategate_journal SET body = CAST(x'ff' AS TEXT) WHERE seq = 2")
+    assert f"(run {run.id}): entry 2 was changed" in stategate("verify", *both, code=1)
     assert (file.read_text(), [*file.parent.iterdir()]) == (before, [file])
     assert "cannot read the database" in stategate("why", run.id, code=1)
     assert "evidence" in stategate("prune", "--before", "2999-01-01", code=1)

@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 
 from stategate.cli import main
+from stategate.journal import holds
 from stategate.storage.schema import journal
 from stategate.testing.bench import Bench
 from tests.replay.samples import refund_chat
@@ -131,6 +132,6 @@ REFUNDABLE = (is_safe, """
 
 def test_an_erased_entry_is_unknown(past, sqlite_url):
     bench, names = past
-    erase = journal.update().where(journal.c.run_id == names[0], journal.c.kind == "performed")
+    erase = journal.update().where(journal.c.run_id == names[0], holds("performed"))
     bench.execute(erase.values(body=None, salt=None))
     assert what_if(sqlite_url)[names[0]]["rule"] == "erased"

@@ -48,7 +48,8 @@ _RAW = -zlib.MAX_WBITS  # without a checksum, since the row has a hash
 
 
 def pack(text: str) -> str:
-    packer = zlib.compressobj(wbits=_RAW, zdict=_DICTIONARY)
+    # A small table takes half the time to set up, and packs a step as tightly.
+    packer = zlib.compressobj(wbits=_RAW, memLevel=5, zdict=_DICTIONARY)
     return base64.b64encode(packer.compress(text.encode()) + packer.flush()).decode()
 
 

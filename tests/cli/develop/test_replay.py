@@ -6,12 +6,8 @@ from click.testing import CliRunner
 from sqlalchemy import select
 
 from stategate.cli import main
-<<<<<<< HEAD
-from stategate.storage.schema import journal, runs
-=======
 from stategate.journal import holds
-from stategate.storage.schema import journal
->>>>>>> w-e
+from stategate.storage.schema import journal, runs
 from stategate.testing.bench import Bench
 from tests.replay.samples import refund_chat
 from tests.shop import open_ticket, refunding

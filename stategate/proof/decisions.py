@@ -121,7 +121,9 @@ class Decision:
         """Not all of a promise's conditions hold. With none, there is no way to meet them."""
         verdicts = [self.verdict(each, self.call, is_promise=True) for each in conditions]
         formula = no(all_of(each.yes for each in verdicts)) if verdicts else TRUE
-        return self._claim(formula, {scope for each in verdicts for scope in each.scopes})
+        claim = self._claim(formula, {scope for each in verdicts for scope in each.scopes})
+        self.theory.solver.goals.add(claim)
+        return claim
 
     def verdict(self, guard: Guard, call: Record | None, *, is_promise: bool = False) -> Verdict:
         if guard.opposes:

@@ -5,7 +5,7 @@ laws hold whatever the inputs are. A question gets the laws of the functions tha
 """
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import combinations, permutations
@@ -26,6 +26,7 @@ class Definition:
     key: Any
     parts: list[Formula] = field(default_factory=list)  # what it is defined by
     laws: list[Formula] = field(default_factory=list)
+    further: list[tuple[int, Formula]] = field(default_factory=list)  # by how costly they are
     outer: list[Formula] = field(default_factory=list)  # the indices of the lists around it
     compute: Callable[..., Any] | None = None  # the Python function that it stands for
     is_sum: bool = False
@@ -38,7 +39,11 @@ class Definition:
 
     @cached_property
     def uses(self) -> list["Definition"]:
-        return [each for part in (*self.parts, *self.laws) for each in mentioned(part)]
+        return [
+            each
+            for part in (*self.parts, *self.laws, *(law for cost, law in self.further if cost == 1))
+            for each in mentioned(part)
+        ]
 
     @property
     def applied(self) -> Formula:
@@ -47,7 +52,7 @@ class Definition:
 
 _BY_KEY: dict[Any, Definition] = {}
 _BY_NAME: dict[str, Definition] = {}
-_COMPARISONS: dict[Any, list[Formula]] = {}
+_COMPARISONS: dict[Any, list[tuple[int, Formula]]] = {}
 
 
 def define(kind: str, key: Any, sorts: Sequence[Any]) -> tuple[Definition, bool]:
@@ -77,15 +82,18 @@ def with_their_parts(definitions: Iterable[Definition]) -> list[Definition]:
     return found
 
 
-def laws_of(definitions: Sequence[Definition]) -> list[Formula]:
-    found = [law for each in definitions for law in each.laws]
+def laws_of(definitions: Sequence[Definition]) -> Iterator[list[Formula]]:
+    """More and more of them, since most questions need only the cheap ones."""
+    found = [(0, law) for each in definitions for law in each.laws]
+    found += [law for each in definitions for law in each.further]
     sums = [each for each in definitions if each.is_sum][:_MOST_COMPARED]
     for a, b in permutations(sums, 2):
         found += _compared((a,), (b,))
     for pair in combinations(sums, 2) if len(sums) <= _MOST_COMPARED // 2 else ():
         for other in (each for each in sums if each not in pair):
-            found += _compared(pair, (other,)) + _compared((other,), pair)
-    return found
+            found += [(1, _compared(*e)[0][1]) for e in ((pair, (other,)), ((other,), pair))]
+    for most in sorted({0, *(cost for cost, _ in found)}):
+        yield [law for cost, law in found if cost <= most]
 
 
 def always(variables: Sequence[Formula], law: Formula, *triggers: Formula) -> Formula:
@@ -110,6 +118,7 @@ def over(
         made.parts, made.outer = own, outer
         state(made)
         made.laws = [always(outer, each, made.applied) for each in made.laws]
+        made.further = [(n, always(outer, each, made.applied)) for n, each in made.further]
     return made.function(*free)
 
 
@@ -187,13 +196,13 @@ def total(index: Formula, length: Formula, keeps: Formula, summand: Formula) -> 
     def state(made: Definition) -> None:
         size, kept, own = made.parts
         made.is_sum, found, each = True, made.applied, _summand(made)
-        made.laws = [*_adds_up(made, found, each, pairs=True), *_adds_up(made, -found, -each)]
+        made.further = [*_adds_up(made, found, each, pairs=True), _adds_up(made, -found, -each)[0]]
         made.laws += [z3.Implies(size <= 0, found == 0)]
         made.laws += [z3.Implies(size == 1, found == _at(each, z3.IntVal(0)))]
         if z3.is_int_value(own) and own.as_long() == 1:  # a count is at most the length
             gaps = z3.If(z3.And(_inside(size), z3.Not(kept)), 1, 0)
             rest = z3.If(size > 0, size, 0) - found
-            made.laws += [*_adds_up(made, rest, gaps), *_adds_up(made, -rest, -gaps)]
+            made.further += [*_adds_up(made, rest, gaps), _adds_up(made, -rest, -gaps)[0]]
             return
         pairs = [(each, new_index()) for each in (_OWN, *made.outer)]
         count = total(pairs[0][1], put(size, pairs), put(kept, pairs), z3.IntVal(1))
@@ -202,7 +211,7 @@ def total(index: Formula, length: Formula, keeps: Formula, summand: Formula) -> 
             place = _witness(made.outer)
             is_one = z3.And(_at(z3.And(_inside(size), kept), place), count >= 1)
             bounded = z3.And(is_one, sign * found <= sign * count * _at(own, place))
-            made.laws.append(z3.Or(z3.And(count <= 0, found == 0), bounded))
+            made.further.append((1, z3.Or(z3.And(count <= 0, found == 0), bounded)))
 
     if z3.is_true(keeps) and z3.is_int_value(summand):
         return length if summand.as_long() == 1 else length * summand
@@ -239,17 +248,22 @@ def _witness(outer: Sequence[Formula]) -> Formula:
     return z3.FreshFunction(*(z3.IntSort() for _ in range(len(outer) + 1)))(*outer)
 
 
-def _adds_up(made: Definition, found: Formula, each: Formula, pairs: bool = False) -> list[Formula]:
+def _adds_up(
+    made: Definition, found: Formula, each: Formula, pairs: bool = False
+) -> list[tuple[int, Formula]]:
     """Unless some summand is negative, a sum is at least 0, any one of them, and any two."""
     laws = [found >= 0, z3.ForAll([_OWN], found >= each)]
     if pairs and not made.outer:
         laws += [
             z3.ForAll([_OWN, _OTHER], z3.Or(_OWN >= _OTHER, found >= each + _at(each, _OTHER)))
         ]
-    return [z3.Or(_at(each, _witness(made.outer)) < 0, z3.And(laws))]
+    is_negative = _at(each, _witness(made.outer)) < 0
+    return [(cost, z3.Or(is_negative, law)) for cost, law in enumerate(laws)]
 
 
-def _compared(more: tuple[Definition, ...], less: tuple[Definition, ...]) -> list[Formula]:
+def _compared(
+    more: tuple[Definition, ...], less: tuple[Definition, ...]
+) -> list[tuple[int, Formula]]:
     """A difference of sums is the sum of the differences."""
     if (more, less) not in _COMPARISONS:
         widest = max((*more, *less), key=lambda each: len(each.outer))
@@ -257,5 +271,7 @@ def _compared(more: tuple[Definition, ...], less: tuple[Definition, ...]) -> lis
         each = sum(map(_summand, more)) - sum(map(_summand, less))
         triggers = [made.applied for made in (*more, *less) if made.outer]
         laws = _adds_up(widest, found, each)
-        _COMPARISONS[more, less] = [always(widest.outer, law, *triggers) for law in laws]
+        _COMPARISONS[more, less] = [
+            (2 * n, always(widest.outer, law, *triggers)) for n, law in laws
+        ]
     return _COMPARISONS[more, less]

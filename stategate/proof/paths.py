@@ -98,7 +98,7 @@ class Paths:
         return self._assuming(world, claims)
 
     def _assuming(self, world: World, claims: list[Claim]) -> World | None:
-        if not self.solver.allows(world.claims, claims):
+        if not self.solver.allows(world.claims, claims, is_quick=not self.is_exact):
             return None
         return replace(world, claims=world.claims.union(claims))
 

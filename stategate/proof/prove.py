@@ -23,7 +23,7 @@ from stategate.proof.story import tell
 from stategate.proof.worst import worst_case
 
 _VISITS = (1, 4, 32)
-_WIDTHS = (3, 7)  # of the lists in a counterexample
+_WIDTHS = (2, 4, 7)  # of the lists in a counterexample
 _ATTEMPTS = 6  # at confirming, for each number of visits
 _KINDS = (p.Never, p.NeverOffered, p.Always, p.Reviewed, p.AtMost)
 

@@ -15,6 +15,7 @@ from stategate.proof.terms import FALSE, TRUE, Const, Formula, all_of, term
 
 _LITERAL = re.compile(r'"((?:[^"]|"")*)"')
 _MOST_LITERALS = 40
+_MOST_INSTANCES = 2000
 _EFFORT = 2_000_000  # in z3's own steps, so that a busy machine gives the same answers
 _MILLISECONDS = 10_000  # for the theories that do not count their steps
 
@@ -39,9 +40,9 @@ class Solver:
     def __init__(self) -> None:
         self._scopes: dict[str, Scope] = {}
         self._claims: dict[tuple[int, frozenset[Scope]], Claim] = {}
-        self._answers: dict[Claims, bool] = {}
+        self._answers: dict[tuple[Claims, bool], bool] = {}
+        self.goals: set[Claim] = set()
         self._z3 = limited(z3.SimpleSolver())
-        self._z3.set("mbqi", False)  # laws are only applied: a search for a model can take minutes
 
     def scope(self, name: str) -> Scope:
         if name not in self._scopes:
@@ -58,28 +59,48 @@ class Solver:
     def definitions(self) -> list[laws.Definition]:
         return definitions_of(self._claims.values())
 
-    def allows(self, known: Claims, more: Iterable[Claim]) -> bool:
-        """Whether the further claims can hold together with those that are known."""
+    def allows(self, known: Claims, more: Iterable[Claim], *, is_quick: bool = False) -> bool:
+        """Whether the further claims can hold together with those that are known.
+
+        The laws of lists take long where they rule nothing out, so a quick answer uses them only
+        against the claim that a promise fails.
+        """
         new = frozenset(each for each in more if each.formula is not TRUE) - known
         if any(each.formula is FALSE for each in new):
             return False
         question = new | connected(known, scopes_of(new))
-        if new and question not in self._answers:
-            self._answers[question] = self._may_hold(question)
-        return not new or self._answers[question]
+        key = question, not is_quick or not self.goals.isdisjoint(question)
+        if new and key not in self._answers:
+            self._answers[key] = self._may_hold(*key)
+        return not new or self._answers[key]
 
-    def _may_hold(self, claims: Claims) -> bool:
+    def _may_hold(self, claims: Claims, has_laws: bool) -> bool:
         definitions, facts = definitions_of(claims), formulas(claims)
-        if definitions:
+        if not (definitions and has_laws):
+            return _may_hold(self._z3, facts)
+        facts += _on_literals(definitions, all_of(facts))
+        if not any(each.is_assumed for each in definitions):
             scopes = sorted(scopes_of(claims), key=lambda scope: scope.name)
-            is_example = any(each.is_assumed for each in definitions)
-            facts += laws.laws_of(definitions) + _on_literals(definitions, all_of(facts))
-            facts += [] if is_example else [law for each in scopes for law in each.laws.values()]
-        self._z3.push()
-        self._z3.add(all_of(facts))
-        answer = self._z3.check()
-        self._z3.pop()
-        return bool(answer != z3.unsat)
+            facts += [law for each in scopes for law in each.laws.values()]
+        return all(_may_hold(_for_laws(), facts + each) for each in laws.laws_of(definitions))
+
+
+def _may_hold(solver: Any, facts: list[Formula]) -> bool:
+    solver.push()
+    solver.add(all_of(facts))
+    answer = solver.check()
+    solver.pop()
+    return bool(answer != z3.unsat)
+
+
+def _for_laws() -> Any:
+    """Laws are only applied, and only so often: a search for a model can take minutes."""
+    solver = limited(z3.SimpleSolver())
+    solver.set("rlimit", _EFFORT // 4)
+    solver.set("timeout", _MILLISECONDS // 4)
+    solver.set("mbqi", False)
+    solver.set("qi.max_instances", _MOST_INSTANCES)
+    return solver
 
 
 def definitions_of(claims: Iterable[Claim]) -> list[laws.Definition]:

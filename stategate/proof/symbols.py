@@ -155,7 +155,8 @@ class Record(Value):
     def origin(self) -> Formula:
         if not purity.is_tame(self.model):
             return None
-        return _Place(self.scope, self.name, self.indices).unknown(self.model.__name__, OBJECT)
+        itself = _Place(self.scope, self.name, self.indices).unknown("itself", OBJECT)
+        return sealed.applied(self.model, OBJECT, itself)
 
     def field(self, name: str) -> Value:
         if name not in self._fields:

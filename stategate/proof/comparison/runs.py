@@ -22,6 +22,7 @@ from stategate.proof.comparison.suspicions import Stride, Suspicion, Trail
 from stategate.proof.comparison.versions import Pair
 from stategate.proof.confirm import run_along
 from stategate.proof.decisions import Decision, Theory
+from stategate.proof.evaluation import Evaluation
 from stategate.proof.examples import NoExample
 from stategate.proof.monitors import Monitor
 from stategate.proof.operators import equal
@@ -31,7 +32,6 @@ from stategate.proof.symbols import Record, Scope
 from stategate.proof.terms import (
     TRUE,
     Const,
-    Evaluation,
     Formula,
     Items,
     Row,

@@ -13,7 +13,7 @@ from functools import cached_property
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from stategate.proof import library, names, purity, sealed, syntax
+from stategate.proof import library, names, purity, sealed, sequences, syntax
 from stategate.proof.carried import Carried
 from stategate.proof.evaluation import Evaluation
 from stategate.proof.operators import calculate
@@ -157,6 +157,8 @@ def invoke(
     if function in (min, max) and len(values) == 2 and not named:
         if isinstance(values[0], Carried):
             return values[0].then(function, values[1])
+    if function in (sorted, min, max, sum, set, list, tuple) and len(values) == 1:
+        values = [sequences.forced(run, values[0])]  # so that a generator is sealed like a list
     if purity.is_standard(function):
         if isinstance(owner := getattr(function, "__objclass__", None), type) and values:
             is_own = all(kind_of(each) is owner for _, each in cases(values[0]))

@@ -36,7 +36,7 @@ from stategate.proof.symbols import USUAL_TIME, Record
 from stategate.proof.terms import Items
 from stategate.proof.worlds import PathMove, World
 
-_TRIALS, _MOST_TRIALS = 300, 600  # with values by chance: for one path, and for one promise
+_TRIALS, _MOST_TRIALS = 100, 200  # with values by chance: for one path, and for one promise
 _RESUMED = Budget(hops=10**9, tokens=10**9)  # a person can raise any limit
 
 

@@ -38,8 +38,9 @@ from stategate.proof.terms import (
     cases,
 )
 
-_LONGEST = 3  # of a list whose items are all chosen with care
+_LONGEST = 7  # of a list whose items are all chosen with care
 _DEEPEST = 5
+_EFFORT_ON_A_WISH = 100_000
 _MOST_LESSONS = 12  # about functions that the solver does not know, for one question
 _FILLERS: tuple[Any, ...] = (
     {},
@@ -64,7 +65,7 @@ class Example:
         records = list(records)
         wishes = [wish for each in records for wish in _wishes(each, each.scope, 0)]
         unclaimed = dict.fromkeys(r.scope for r in records if r.scope not in scopes_of(claims))
-        self._solver = limited(z3.Solver())
+        self._solver = limited(z3.SimpleSolver())
         self._solver.add(formulas(claims))
         self._solver.add([bound for scope in unclaimed for bound in scope.bounds])
         definitions = definitions_of(claims)
@@ -78,7 +79,12 @@ class Example:
         is_found = self._texts.known and self._try(self._texts.known)
         if not (is_found or self._try([])):
             raise NoExample
-        self._grant([*leaves, *wishes])
+        self._solver.set("rlimit", _EFFORT_ON_A_WISH)
+        self._grant([*leaves, *(each for each in wishes if not isinstance(each, Leaf))])
+        used = {leaf for each in records for leaf in self._used(each, each.scope, 0)}
+        self._grant(
+            [each for each in wishes if isinstance(each, Leaf) and each.variable.get_id() in used]
+        )
 
     def has(self, record: Record) -> bool:
         """A fact is there unless the claims need it to be missing."""
@@ -95,6 +101,21 @@ class Example:
 
     def time(self, scope: Scope) -> datetime:
         return YEAR_ONE + self._whole(scope.now.formula) * MICROSECOND
+
+    def _used(self, whole: Value, scope: Scope, depth: int) -> Iterator[int]:
+        """The unknowns that are part of the example, now that its lists have their lengths."""
+        for _, value in cases(whole):
+            parts: Iterable[Value] = ()
+            if isinstance(value, Record) and depth < _DEEPEST:
+                parts = map(value.field, value.model.model_fields)
+            elif isinstance(value, Sealed | Row):
+                parts = value.items if isinstance(value, Row) else filter(None, [value.shape])
+            elif isinstance(value, Items):
+                count = min(self._whole(value.length), _LONGEST)
+                parts = [value.at(z3.IntVal(n)) for n in range(count)]
+            elif isinstance(value, Term) and value.formula.get_id() in scope.leaves:
+                yield scope.leaves[value.formula.get_id()].variable.get_id()
+            yield from (found for each in parts for found in self._used(each, scope, depth + 1))
 
     def _grant(self, wishes: list[Any]) -> None:
         """Grant as many as can be, the earlier ones first. Halving keeps the questions few."""
@@ -220,12 +241,12 @@ def _wishes(whole: Value, scope: Scope, depth: int) -> Iterator[Any]:
             yield from (
                 value.length >= 0,
                 value.length <= 12,
-                value.length <= _LONGEST,
+                value.length <= 3,
                 value.length <= 2,
                 value.length <= 1,
             )
             yield value.length == 0
-            for index in range(_LONGEST if depth < 3 else 0):
+            for index in range(_LONGEST if depth < 2 else 3 if depth < 4 else 0):
                 yield from _wishes(value.at(z3.IntVal(index)), scope, depth + 1)
         elif isinstance(value, Term) and value.formula.get_id() in scope.leaves:
             yield from [value.aware] if value.kind is datetime else []

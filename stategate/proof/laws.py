@@ -27,6 +27,7 @@ class Definition:
     parts: list[Formula] = field(default_factory=list)  # what it is defined by
     laws: list[Formula] = field(default_factory=list)
     further: list[tuple[int, Formula]] = field(default_factory=list)  # by how costly they are
+    of_any: Formula = None  # a law about the item at any place
     outer: list[Formula] = field(default_factory=list)  # the indices of the lists around it
     compute: Callable[..., Any] | None = None  # the Python function that it stands for
     is_sum: bool = False
@@ -86,6 +87,9 @@ def laws_of(definitions: Sequence[Definition]) -> Iterator[list[Formula]]:
     """More and more of them, since most questions need only the cheap ones."""
     found = [(0, law) for each in definitions for law in each.laws]
     found += [law for each in definitions for law in each.further]
+    searches = [each for each in definitions if each.of_any is not None and not each.outer]
+    for a, b in permutations(searches[:_MOST_COMPARED], 2):  # what one finds may matter to another
+        found.append((1, _at(a.of_any, b.applied)))
     sums = [each for each in definitions if each.is_sum][:_MOST_COMPARED]
     for a, b in permutations(sums, 2):
         found += _compared((a,), (b,))
@@ -134,7 +138,7 @@ def first(index: Formula, length: Formula, test: Formula, *, backwards: bool = F
         is_no_earlier = found >= _OWN if backwards else found <= _OWN
         none_before = z3.Implies(z3.And(_inside(size), passes), z3.And(found >= 0, is_no_earlier))
         is_one = z3.Or(found == -1, _at(z3.And(_inside(size), passes), found))
-        made.laws = [is_one, *_everywhere(none_before, size)]
+        made.of_any, made.laws = none_before, [is_one, *_everywhere(none_before, size)]
 
     return over("last" if backwards else "first", index, [length, test], z3.IntSort(), state)
 

@@ -109,7 +109,8 @@ def calculate(run: Evaluation, op: Operator, a: Term, b: Term) -> Value:
         exact = _quotient(kind, a, b)
         if kind is int:
             run.fail(_too_large(exact, float), OverflowError)
-            return _near(run, replace(exact, kind=float, is_unsigned=is_unsigned))
+            is_whole = z3.And(x % y == 0, z3.Abs(x) <= 2**53) if z3.is_int_value(y) else None
+            return _near(run, replace(exact, kind=float, is_unsigned=is_unsigned), is_whole)
     elif op in (operator.floordiv, operator.mod) and kind is int:
         run.fail(_is_zero(y), ZeroDivisionError)
         exact = whole(floor_of(x, y) if op is operator.floordiv else x - y * floor_of(x, y))
@@ -288,6 +289,8 @@ def _near(run: Evaluation, exact: Term, fits: Formula = None) -> Term:
         return exact
     x = exact.formula
     slack = z3.Abs(x) * z3.RealVal(str(_SLACK[exact.kind])) + _TINY
+    if exact.kind is float and exact.digits is not None and exact.digits <= 12:
+        slack = _within(slack, z3.RealVal("1/4000"))  # the solver may not know that it is small
     near = x + _within(sealed.applied(("error", exact.kind), z3.RealSort(), x), slack)
     near = z3.If(z3.Or(z3.And(x >= 0, near < 0), z3.And(x <= 0, near > 0)), 0, near)
     found = either(_fits(exact, z3.Abs(x)) if fits is None else fits, x, near)

@@ -286,4 +286,4 @@ def _contains(run: Evaluation, part: Value, whole: Value) -> Formula:
         return sequences.exists(run, items, lambda item: same_item(run, item, part))
     if is_none(whole) or (is_none(part) and term(whole).kind is str):
         return run.truth(run.fail(error=TypeError))
-    return z3.Contains(texts.string(whole), texts.string(part))
+    return texts.has_part(texts.string(whole), texts.string(part))

@@ -90,7 +90,7 @@ def scan(run: Evaluation, items: Value, step: Step, *, backwards: bool = False) 
     if isinstance(items, Row | Items) and is_unordered(items):
         with run.apart() as errors:
             stops, value = scan(run, as_kind(items, list), step)
-        if value is not RAISED and not isinstance(value, Const):
+        if cases(value) and not isinstance(value, Const):
             raise NotUnderstood
         return in_any_order(run, errors, stops), value
     match items := spelled(run, items):
@@ -224,8 +224,8 @@ def size(run: Evaluation, items: Value) -> Value:
     if isinstance(items, Row) and items.is_fixed:
         return Const(len(items.items))
     if isinstance(items, Items) and not items.keeps:
-        return whole(items.length, is_unsigned=True)
-    return whole(added(run, items, lambda _: z3.IntVal(1)), is_unsigned=True)
+        return whole(items.length, 10, is_unsigned=True)
+    return whole(added(run, items, lambda _: z3.IntVal(1)), 10, is_unsigned=True)
 
 
 def samples(items: Value) -> Iterator[Value]:

@@ -1,6 +1,6 @@
 """Pydantic models with unknown content, within the bounds that validation enforces."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field, replace
 from datetime import UTC, date, datetime, time, timedelta
 from decimal import Decimal
@@ -71,6 +71,7 @@ class Scope:
     leaves: dict[int, Leaf] = field(default_factory=dict)  # by the id of the formula
     records: dict[Any, "Record"] = field(default_factory=dict)
     _now: Term | None = None
+    _bounded: dict[int, Formula] = field(default_factory=dict)
     _known: set[int] = field(default_factory=set)
 
     def record(self, role: str, model: type[BaseModel]) -> "Record":
@@ -98,7 +99,9 @@ class Scope:
 
     def bound(self, formula: Formula, about: Formula) -> None:
         """`about` is the unknown that it bounds. For an item of a list, it holds at any index."""
-        indices = about.children()
+        if formula.get_id() in self._bounded:
+            return
+        self._bounded[formula.get_id()], indices = formula, about.children()
         self.ground(formula)
         if indices:
             own = [z3.Int(f"@any{n}") for n in range(len(indices))]
@@ -329,7 +332,7 @@ class _Place:
 
         length = self.unknown("length", z3.IntSort())
         self._bound(length, 0, None)
-        return Items(length, at, dict, is_distinct=True)
+        return Items(length, _remembered(at), dict, is_distinct=True)
 
     def _one_of(self, values: list[Value]) -> Value:
         which = self.unknown("case", z3.IntSort())
@@ -342,7 +345,7 @@ class _Place:
 
         length = self.unknown("length", z3.IntSort())
         self._bound(length, limits.get("min_length", 0), limits.get("max_length"))
-        items = Items(length, at, origin)
+        items = Items(length, _remembered(at), origin)
         if origin in (set, frozenset) and any(e.can_change for _, e in cases(at(new_index()))):
             return self.sealed(items, kind)
         return items
@@ -424,6 +427,17 @@ class _Place:
                 [] if high is None else [variable <= high]
             ):
                 self.scope.bound(each, variable if about is None else about)
+
+
+def _remembered(at: Callable[[Formula], Value]) -> Callable[[Formula], Value]:
+    known: dict[int, tuple[Formula, Value]] = {}  # the index is kept, so that its id stays its own
+
+    def once(index: Formula) -> Value:
+        if index.get_id() not in known:
+            known[index.get_id()] = index, at(index)
+        return known[index.get_id()][1]
+
+    return once
 
 
 def _flat(metadata: Any) -> Iterator[Any]:

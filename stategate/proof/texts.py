@@ -4,6 +4,7 @@ import re
 from collections.abc import Callable, Sequence
 from decimal import Decimal
 from enum import Enum
+from functools import partial
 from typing import Any
 
 import z3  # type: ignore[import-untyped]
@@ -55,13 +56,25 @@ def string(value: Value) -> Formula:
     return found.formula
 
 
+def has_part(owner: Formula, part: Formula, where: str = "anywhere") -> Formula:
+    """z3 is much better at patterns than at affixes, if nothing else is known of the text."""
+    if not z3.is_string_value(part) or "@computed" in owner.sexpr():
+        tests = {"startswith": z3.PrefixOf, "endswith": z3.SuffixOf}
+        return tests[where](part, owner) if where in tests else z3.Contains(owner, part)
+    anything = z3.Full(z3.ReSort(_TEXT))
+    parts = (
+        [anything] * (where != "startswith") + [z3.Re(part)] + [anything] * (where != "endswith")
+    )
+    return z3.InRe(owner, z3.Concat(parts))
+
+
 def method(run: Evaluation, owner: Formula, name: str, given: Sequence[Any]) -> Value:
     match name, given:
         case "startswith" | "endswith", [wanted]:
             is_several = isinstance(wanted, Row) and wanted.kind is tuple
-            test = z3.PrefixOf if name == "startswith" else z3.SuffixOf
+            test = partial(has_part, where=name)
             affixes = wanted.entries if is_several else [(z3.BoolVal(True), wanted)]
-            return Term(bool, any_of(z3.And(w, test(string(each), owner)) for w, each in affixes))
+            return Term(bool, any_of(z3.And(w, test(owner, string(each))) for w, each in affixes))
         case "removeprefix" | "removesuffix", [affix]:
             part, is_front = string(affix), name == "removeprefix"
             rest = z3.SubString(
@@ -98,7 +111,15 @@ def method(run: Evaluation, owner: Formula, name: str, given: Sequence[Any]) -> 
     if name in _CASES:
         return Term(str, computed(_TEXT, lambda made, old: (made == _EMPTY) == (old == _EMPTY)))
     if name in _TRIMS:
-        return Term(str, computed(_TEXT, lambda made, old: _TRIMS[name](old, made)))
+        return Term(
+            str,
+            computed(
+                _TEXT,
+                lambda made, old: z3.And(
+                    _TRIMS[name](old, made), z3.Length(made) <= z3.Length(old)
+                ),
+            ),
+        )
     if name in ("replace", "zfill"):
         return Term(str, computed(_TEXT))
     if name in (*_TESTS, "isascii"):

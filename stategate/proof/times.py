@@ -7,7 +7,7 @@ from datetime import UTC, date, datetime, time, timedelta, timezone
 
 import z3  # type: ignore[import-untyped]
 
-from stategate.proof import numeric
+from stategate.proof import laws, numeric
 from stategate.proof.evaluation import Evaluation
 from stategate.proof.terms import (
     DAY,
@@ -70,7 +70,10 @@ def attribute(run: Evaluation, value: Term, name: str) -> Value:
         unit, count = _CLOCK[name]
         return whole(_local(run, value) % (unit * count) / unit, 2, is_unsigned=True)
     if value.kind in (date, datetime) and name in _PARTS:
-        return whole(_civil(_day(run, value))[_PARTS.index(name)], 4, is_unsigned=True)
+        parts = _civil(day := _day(run, value))
+        if run.width is None:
+            parts = (_month(day) / 12, _month(day) % 12 + 1, parts[2])
+        return whole(parts[_PARTS.index(name)], 5, is_unsigned=True)
     raise NotUnderstood
 
 
@@ -148,6 +151,19 @@ def _local(run: Evaluation, value: Term) -> Formula:
 
 def _day(run: Evaluation, value: Term) -> Formula:
     return value.formula if value.kind is date else _local(run, value) / DAY + 1
+
+
+def _month(ordinal: Formula) -> Formula:
+    """Months since the year 0. That they never run backwards is hard to see from the calendar."""
+    made, is_new = laws.define("month", None, [z3.IntSort(), z3.IntSort()])
+    if is_new:
+        (a, b), count = z3.Ints("@a @b"), made.function
+        year, month, _ = _civil(a)
+        made.laws = [
+            laws.always([a, b], z3.Implies(a <= b, count(a) <= count(b)), count(a), count(b))
+        ]
+        made.further = [(1, laws.always([a], count(a) == 12 * year + month - 1, count(a)))]
+    return made.function(ordinal)
 
 
 def _civil(ordinal: Formula) -> tuple[Formula, Formula, Formula]:

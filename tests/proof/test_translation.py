@@ -15,6 +15,12 @@ variable = 5
 def rebind():
     global REBOUND
     REBOUND = 7
+    alias = MUTABLE
+    alias.append('USD')
+RATES = {'buy': [1], 'sell': [2]}
+def emptied(names):
+    names.clear()
+    return True
 def with_fee(amount, fee=Decimal("0.50")):
     total = amount + fee
     if total > 100:
@@ -82,6 +88,10 @@ PROVED = [
     ("all(x.size < c.n for x in g.lines)", "not any(x.size > c.n for x in g.lines)"),
     ("(now.date() - g.day).days <= 90", "now.date() - g.day < timedelta(days=91)"),
     ("now - g.at < timedelta(hours=1) and now.weekday() < 5", "g.at > now - timedelta(hours=2)"),
+    ("c.n in RATES[c.side]", "0 < c.n < 3"),
+    ("sum(abs(x.size) for x in g.lines) <= 9", "all(x.size < 10 for x in g.lines)"),
+    ("set(g.names) <= set(g.extra)", "all(n in g.extra for n in g.names)"),
+    ("c.text.title().zfill(4) in sorted(g.names)", "c.text.title().zfill(4) in sorted(g.names)"),
     ("c.ratio < 0.25", "c.ratio < 0.5"),
     ("c.n < 5 and random.random() < 2", "c.n < 6"),
     ("g.extra.get('a') and c.n < 5", "c.n < 6"),
@@ -99,6 +109,7 @@ REFUTED = [
 ]
 NEVER_PROVED = [
     ("c.text in MUTABLE", "c.text == 'EUR'"),
+    ("len(g.names) > 0 and emptied(g.names) and len(g.names) == 0", "False"),
     ("c.n < REBOUND", "c.n < 5"),
     ("c.n < variable", "c.n < 5"),
     ("is_small(c.n)", "c.n < 5"),
@@ -148,3 +159,35 @@ def test_source_that_is_not_the_running_code_proves_nothing(tmp_path):
     (file,) = tmp_path.glob("*.py")
     file.write_text(file.read_text().replace("c.n < 9", "c.n < 4"))
     assert check(graph).promises[0].status != "proved"
+
+
+WIDER = """
+class Open(StrEnum):
+    A = "a"
+    @classmethod
+    def _missing_(cls, value):
+        member = str.__new__(cls, value)
+        member._name_ = member._value_ = value
+        return member
+class Given(Fact): pass
+class Pay(Write):
+    x: {kind}
+"""
+
+
+@pytest.mark.parametrize(
+    ("kind", "status"),
+    [
+        ("Annotated[Literal['a'], AfterValidator(lambda v: v)]", "proved"),
+        ("Open", None),
+        ("Annotated[Literal['a'], AfterValidator(lambda v: v + 'b')]", None),
+        ("Annotated[Literal['a'], WrapValidator(lambda v, check: v)]", None),
+        ("Annotated[Literal['a'], PlainValidator(lambda v: v)]", None),
+        ("SkipValidation[Literal['a']]", None),
+        ("Literal['a'] = Field('b', validate_default=False)", None),
+    ],
+)
+def test_a_type_that_takes_more_than_it_lists_proves_nothing(tmp_path, kind, status):
+    source = GRAPH.format(when="True", holds="c.x == 'a'")
+    report = check(graph_of(tmp_path, WIDER.format(kind=kind), source))
+    assert (report.promises[0].status == "proved") == (status == "proved")

@@ -154,9 +154,8 @@ def invoke(
     run, function = frame.run, getattr(target, "value", None)
     if isinstance(target, Closure):
         return _enter_closure(target, values, named)
-    if function in (min, max) and len(values) == 2 and not named:
-        if isinstance(values[0], Carried):
-            return values[0].then(function, values[1])
+    if function in (min, max) and len(values) == 2 and not named and isinstance(values[0], Carried):
+        return values[0].then(function, values[1])
     if function in (sorted, min, max, sum, set, list, tuple) and len(values) == 1:
         values = [sequences.forced(run, values[0])]  # so that a generator is sealed like a list
     if purity.is_standard(function):

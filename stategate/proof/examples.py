@@ -40,6 +40,7 @@ from stategate.proof.terms import (
 
 _LONGEST = 7  # of a list whose items are all chosen with care
 _DEEPEST = 5
+_MILLISECONDS = 3000  # z3 does not count all of its steps on texts
 _EFFORT_ON_A_WISH = 100_000
 _MOST_LESSONS = 12  # about functions that the solver does not know, for one question
 _FILLERS: tuple[Any, ...] = (
@@ -72,6 +73,7 @@ class Example:
         self._solver.add([law for each in definitions if each.is_assumed for law in each.laws])
         self._texts = samples.Texts(claims, definitions, [e for e in wishes if isinstance(e, Leaf)])
         self._solver.add(self._texts.tables)
+        self._solver.set("timeout", _MILLISECONDS)
         self.is_blind = any(not each.is_assumed for each in definitions)
         self.chance: Random | None = None  # if set, some of the values are others than the solver's
         self._varied: dict[Any, Any] = {}
@@ -161,8 +163,7 @@ class Example:
     def _approach(self, leaf: Leaf) -> None:
         """Come as near to the usual value as can be: 500.01 says more than 7,203.55."""
         if leaf.value.kind is str:
-            _ = any(self._try([_usual(leaf, number)]) for number in range(2, 7))
-            _ = _ or self._try([self._texts.is_known(leaf)])
+            _ = any(self._try([_usual(leaf, number)]) for number in range(2, 5))
         elif z3.is_real(leaf.variable):
             _ = any(self._try([z3.IsInt(leaf.variable * unit)]) for unit in (1, 4, 1000))
         else:

@@ -19,7 +19,7 @@ from stategate.proof.terms import Formula, NotUnderstood, all_of
 
 _CATEGORIES = {"CATEGORY_SPACE": " "}
 _COMMON = ("a", "A", "b", "", " ", "1", "12", "a b", " a", "a1", "a@b.c", "-1", "1.5", "a-1")
-_MOST_TEXTS = 150
+_MOST_TEXTS = 400
 
 
 class Texts:
@@ -34,8 +34,12 @@ class Texts:
             int(each) for each in re.findall(r"(?<![\w.!@])\d{1,6}\b", question.sexpr())
         ]
         words = [*literals_in(question), *(w for each in definitions for w in _words(each.key))]
-        self._texts = list(dict.fromkeys(_variations(list(dict.fromkeys(words)))))[:_MOST_TEXTS]
+        words = list(dict.fromkeys(words))
+        self._texts = list(dict.fromkeys(_variations(words)))[:_MOST_TEXTS]
+        self._words, self._functions = words, [each for each in computed if each.is_of_a_text]
+        self._chosen: dict[str, list[str]] = {}
         used = " ".join(each.sexpr() for each, _ in self._applications)
+        used += " ".join(re.findall(r"\(str\.\w+ .*", question.sexpr()))
         read = [e for e in self._leaves.values() if e.value.kind is str and e.name in used]
         self.known = [self.is_known(each) for each in read]
         given = dict.fromkeys(text for each in read for text in self._for(each))
@@ -92,8 +96,28 @@ class Texts:
         return kind(near) if kind in (int, float) else found
 
     def _for(self, leaf: Leaf) -> list[str]:
-        usual = [usual_text(leaf, number) for number in (1, 2, 3)]
-        return usual + [each for each in [*self._texts, usual[0].upper()] if _fits(leaf, each)]
+        """Two of each sort, since z3 is slow to choose among many texts."""
+        if leaf.name not in self._chosen:
+            usual = [usual_text(leaf, number) for number in (1, 2, 3)]
+            sorts: dict[Any, list[str]] = {}
+            for each in (e for e in [*self._texts, usual[0].upper()] if _fits(leaf, e)):
+                sorts.setdefault(self._sort(each), []).append(each)
+            self._chosen[leaf.name] = usual + [e for same in sorts.values() for e in same[:2]]
+        return self._chosen[leaf.name]
+
+    def _sort(self, text: str) -> Any:
+        functions: list[Any] = self._functions
+        made = [each.compute(text) for each in functions]
+        made += [each.compute(e) for each in functions for e in made if isinstance(e, str)]
+
+        def marks(value: Any) -> Any:
+            if not isinstance(value, str):
+                return value
+            tests = (str.__eq__, str.__contains__, str.startswith, str.endswith)
+            return value == text, *(any(test(value, w) for w in self._words) for test in tests)
+
+        size = len(text) if len(text) in self._numbers else None
+        return size, *map(marks, (text, *made))
 
 
 def usual_text(leaf: Leaf, number: int) -> str:

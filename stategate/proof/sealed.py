@@ -1,4 +1,4 @@
-"""Pure code that is not understood: all that is known is that it gives the same on the same input."""
+"""Pure code that is not understood. It is only known to give the same on the same input."""
 
 from collections.abc import Callable, Iterator
 from dataclasses import replace

@@ -88,7 +88,7 @@ class Term(Value):
 
 @dataclass(frozen=True, eq=False)
 class Sealed(Value):
-    """What pure code gave that is not understood. The same code gives it again on the same input."""
+    """The result of pure code that is not understood: the same again on the same input."""
 
     formula: Formula
     truth: bool | None = None

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from enum import Enum
 from functools import partial
+from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
 import z3  # type: ignore[import-untyped]
@@ -225,6 +226,15 @@ def matched(pattern: re.Pattern[str], name: str, subject: Value) -> Value:
     if isinstance(getattr(subject, "value", None), Enum) or not isinstance(pattern.pattern, str):
         raise NotUnderstood
     label, given = (name, pattern), string(subject)
-    found = sealed.computed(label, lambda s: bool(getattr(pattern, name)(s)), z3.BoolSort(), given)
+    shortest, longest = _parser.parse(pattern.pattern, pattern.flags).getwidth()
+
+    def law(is_found: Formula, old: Formula) -> Formula:
+        is_short = z3.Length(old) <= longest if name == "fullmatch" and longest < 10_000 else True
+        return z3.Implies(is_found, z3.And(z3.Length(old) >= min(shortest, 10_000), is_short))
+
+    def compute(plain: str) -> bool:
+        return bool(getattr(pattern, name)(plain))
+
+    found = sealed.computed(label, compute, z3.BoolSort(), given, law=law)
     match = Sealed(sealed.applied(label, OBJECT, given), truth=True)
     return choice([(found, match), (no(found), Const(None))])

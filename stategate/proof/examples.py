@@ -40,6 +40,7 @@ from stategate.proof.terms import (
 
 _LONGEST = 7  # of a list whose items are all chosen with care
 _DEEPEST = 5
+_MOST_TEXTS_TRIED = 200
 _MILLISECONDS = 3000  # z3 does not count all of its steps on texts
 _EFFORT_ON_A_WISH = 100_000
 _MOST_LESSONS = 12  # about functions that the solver does not know, for one question
@@ -72,14 +73,13 @@ class Example:
         definitions = definitions_of(claims)
         self._solver.add([law for each in definitions if each.is_assumed for law in each.laws])
         self._texts = samples.Texts(claims, definitions, [e for e in wishes if isinstance(e, Leaf)])
-        self._solver.add(self._texts.tables)
         self._solver.set("timeout", _MILLISECONDS)
         self.is_blind = any(not each.is_assumed for each in definitions)
         self.chance: Random | None = None  # if set, some of the values are others than the solver's
         self._varied: dict[Any, Any] = {}
         # Texts that the solver makes up seldom have the form that their field asks for.
-        is_found = self._texts.known and self._try(self._texts.known)
-        if not (is_found or self._try([])):
+        self._tries = _MOST_TEXTS_TRIED
+        if not (self._pin(self._texts.read, []) or (self._texts.read and self._try([]))):
             raise NoExample
         self._solver.set("rlimit", _EFFORT_ON_A_WISH)
         self._grant([*leaves, *(each for each in wishes if not isinstance(each, Leaf))])
@@ -103,6 +103,21 @@ class Example:
 
     def time(self, scope: Scope) -> datetime:
         return YEAR_ONE + self._whole(scope.now.formula) * MICROSECOND
+
+    def _pin(self, leaves: list[Leaf], chosen: list[str]) -> bool:
+        if not leaves:
+            return self._try([])
+        for text, facts in self._texts.pinned(leaves[0], chosen):
+            self._tries -= 1
+            if self._tries < 0:
+                break
+            depth = self._solver.num_scopes()
+            self._solver.push()
+            self._solver.add(facts)
+            if self._solver.check() == z3.sat and self._pin(leaves[1:], [*chosen, text]):
+                return True
+            self._solver.pop(self._solver.num_scopes() - depth)
+        return False
 
     def _used(self, whole: Value, scope: Scope, depth: int) -> Iterator[int]:
         """The unknowns that are part of the example, now that its lists have their lengths."""

@@ -41,15 +41,15 @@ class Texts:
         used = " ".join(each.sexpr() for each, _ in self._applications)
         used += " ".join(re.findall(r"\(str\.\w+ .*", question.sexpr()))
         read = [e for e in self._leaves.values() if e.value.kind is str and e.name in used]
-        self.known = [self.is_known(each) for each in read]
-        given = dict.fromkeys(text for each in read for text in self._for(each))
-        self.tables = tabled([each for each in computed if each.is_of_a_text], list(given))
-        for made in (each for each in computed if each.function.arity() == 2):  # a text's parts
-            parts = ((text, n) for text in given for n in range(3))
-            self.tables += [_fact(made, text, n) for text, n in parts]
+        self.read = read
 
-    def is_known(self, leaf: Leaf) -> Formula:
-        return z3.Or([leaf.variable == literal(each) for each in self._for(leaf)])
+    def pinned(self, leaf: Leaf, others: list[str]) -> Iterator[tuple[str, list[Formula]]]:
+        """Each text to try, and what follows from it. z3 is slow to choose among texts itself."""
+        alike = (
+            form(each) for each in others for form in (str, str.upper, str.lower, "{} ".format)
+        )
+        for text in dict.fromkeys([*self._for(leaf), *(e for e in alike if _fits(leaf, e))]):
+            yield text, [leaf.variable == literal(text), *tabled(self._functions, [text])]
 
     def corrections(self, model: Any) -> tuple[list[Formula], list[Formula]]:
         """What these functions really give, where the model has it wrong, and its arguments."""

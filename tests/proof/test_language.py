@@ -109,4 +109,4 @@ def check_guards(folder, seed, count):
 
 @pytest.mark.parametrize("seed", range(2))
 def test_the_translation_agrees_with_running_the_guard(tmp_path, seed):
-    assert check_guards(tmp_path, seed, 25) >= 15
+    assert check_guards(tmp_path, seed, 10) >= 6

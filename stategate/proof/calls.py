@@ -151,7 +151,8 @@ def call(frame: "Frame", node: ast.Call) -> Value:
 def invoke(
     frame: "Frame", target: Value, values: Sequence[Value], named: Mapping[str, Value]
 ) -> Value:
-    run, function = frame.run, getattr(target, "value", None)
+    run = frame.run
+    function: Any = getattr(target, "value", None)
     if isinstance(target, Closure):
         return _enter_closure(target, values, named)
     if function in (min, max) and len(values) == 2 and not named and isinstance(values[0], Carried):
@@ -283,9 +284,10 @@ def _method(
             return frame.run.opaque(*values, *named.values())
     kind = _class_with_code(owner)
     found = inspect.getattr_static(kind, name, None) if kind else None
-    if isinstance(found, FunctionType | staticmethod):
-        own = [] if isinstance(found, staticmethod) else [owner]
-        return inline(frame, getattr(found, "__func__", found), [*own, *values], named)
+    own = [] if isinstance(found, staticmethod) else [owner]
+    found = found.__func__ if isinstance(found, staticmethod) else found
+    if isinstance(found, FunctionType):
+        return inline(frame, found, [*own, *values], named)
     if _is_unsafe(name):
         return frame.run.opaque(owner, *values, *named.values())
 

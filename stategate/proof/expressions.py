@@ -132,8 +132,8 @@ class Frame:
     def _value(self, node: ast.expr) -> Value:
         run = self.run
         match node:
-            case ast.Constant(value):
-                return names.constant(value)
+            case ast.Constant(literal):
+                return names.constant(literal)
             case ast.Name(name):
                 return self._variable(name)
             case ast.Tuple(items) | ast.List(items) | ast.Set(items):

@@ -224,9 +224,9 @@ def _of_scalars(call: Call, which: Any) -> Value | None:
         case [Term(kind) as value] if which is float and kind in NUMBERS:
             return numeric.as_float(run, value)
         case [Term(kind) as value] if which is Decimal and kind in (int, Decimal, float):
-            places = None if kind is float else value.places
+            known = None if kind is float else value.places
             exact = numeric.real(value.formula)
-            return Term(Decimal, exact, places, digits=value.digits, is_unsigned=value.is_unsigned)
+            return Term(Decimal, exact, known, digits=value.digits, is_unsigned=value.is_unsigned)
         case [Term(kind) as value] if which is Decimal and kind is str and value.printed:
             return function(Call(run, [value.printed], {}, call.invoke), Decimal)
         case [a, b] if which is divmod and kind_of(a) is kind_of(b) is int:

@@ -127,7 +127,7 @@ def is_standard(value: Any) -> bool:
     return name in _SOME[home] if home in _SOME else home in _MODULES
 
 
-def identity(value: Any) -> Hashable | None:
+def identity(value: Any) -> object:
     """The same only for constants that behave alike. None if it can change or is impure."""
     if isinstance(value, Enum):
         return (type(value), value.name) if is_plain(value) and is_tame(type(value)) else None
@@ -143,7 +143,7 @@ def identity(value: Any) -> Hashable | None:
         parts = list(value.items())
     elif type(value) in (list, tuple, set, frozenset):
         parts = list(value)
-    elif (fields := names.fields_of(value)) is not None and is_tame(type(value)):
+    elif (fields := names.fields_of(value)) is not None and _is_tame(type(value)):
         try:
             parts = [names.member(value, each) for each in fields]
         except NotUnderstood:
@@ -186,7 +186,7 @@ def label(node: syntax.Function, home: FunctionType) -> tuple[Hashable, list[str
     return (ast.dump(body), tuple(constants)), list(variables)
 
 
-def _function(function: FunctionType) -> Hashable | None:
+def _function(function: FunctionType) -> object:
     if function in _ENTERED:
         return function
     node = syntax.definition(function)

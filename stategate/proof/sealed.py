@@ -9,8 +9,9 @@ from typing import Any
 import z3  # type: ignore[import-untyped]
 
 from stategate.proof import laws, purity
-from stategate.proof.evaluation import Evaluation
+from stategate.proof.evaluation import Evaluation, Lost
 from stategate.proof.terms import (
+    FALSE,
     OBJECT,
     Chain,
     Choice,
@@ -74,6 +75,8 @@ def seal(run: Evaluation, label: Any, *values: Value, is_lazy: bool = False) -> 
     """What a pure operation gives. Whether it raises depends on the same."""
     made = applied(label, OBJECT, *(boxed(_stored(run, each)) for each in values))
     run.fail(applied("raises", z3.BoolSort(), made))
+    if run.dirty is not FALSE and any(each.can_change for each in values):
+        run.fail(run.dirty, Lost)
     run.unclear.append(run.code)
     return Sealed(made, is_lazy=is_lazy)
 

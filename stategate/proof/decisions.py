@@ -254,7 +254,8 @@ class Decision:
         needs = tuple(filter(None, (self.facts.get(b.fact.__name__) for b in bound.values())))
         if not parameter.fetched:
             return _Source(look, recorded, needs, is_read)
-        roots = {None: call} | {each.name: source.value for each, source in before.items()}
+        roots: dict[str | None, Any] = {None: call}
+        roots |= {each.name: source.value for each, source in before.items()}
         if (key, is_read) not in self.fetches:
             self.fetches[key, is_read] = fetch_of(parameter, roots, look)
         followed = {each.parameter for each in parameter.paths.values()}

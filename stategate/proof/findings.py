@@ -93,6 +93,8 @@ class Survey:
             takers = [each for each in options if each.is_about(leaf)]
             untaken = no(any_of(each.matches() for each in takers))
             for a, b in permutations([each for each in takers if leaf.name in each.numbers], 2):
+                if a.edge.tool is not b.edge.tool and (a.weighs_several or b.weighs_several):
+                    continue  # two such tools do different jobs, and do not split one range
                 gap = self._claim(all_of([untaken, _between(a, b, leaf)]), *takers)
                 if claims := self._possible(state, [gap]):
                     yield Fault(
@@ -135,6 +137,10 @@ class _Option:
 
     def is_about(self, leaf: Leaf) -> bool:
         return leaf.name in self.arguments or not leaf.name.startswith("call/")
+
+    @property
+    def weighs_several(self) -> bool:
+        return len(self.arguments & set(self.numbers)) > 1
 
     def matches(self, but: Container[tuple[Predicate, str]] = ()) -> Formula:
         return all_of([*self.bounds, *(yes for g, yes in self.passes.items() if g not in but)])

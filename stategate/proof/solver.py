@@ -97,7 +97,6 @@ def _for_laws() -> Any:
     """Laws are only applied, and only so often: a search for a model can take minutes."""
     solver = limited(z3.SimpleSolver())
     solver.set("rlimit", _EFFORT // 4)
-    solver.set("timeout", _MILLISECONDS // 4)
     solver.set("mbqi", False)
     solver.set("qi.max_instances", _MOST_INSTANCES)
     return solver

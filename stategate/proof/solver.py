@@ -82,7 +82,8 @@ class Solver:
         if not any(each.is_assumed for each in definitions):
             scopes = sorted(scopes_of(claims), key=lambda scope: scope.name)
             facts += [law for each in scopes for law in each.laws.values()]
-        return all(_may_hold(_for_laws(), facts + each) for each in laws.laws_of(definitions))
+        stages = enumerate(laws.laws_of(definitions))
+        return all(_may_hold(_for_laws(1 if n else 8), facts + each) for n, each in stages)
 
 
 def _may_hold(solver: Any, facts: list[Formula]) -> bool:
@@ -93,12 +94,12 @@ def _may_hold(solver: Any, facts: list[Formula]) -> bool:
     return bool(answer != z3.unsat)
 
 
-def _for_laws() -> Any:
+def _for_laws(share: int) -> Any:
     """Laws are only applied, and only so often: a search for a model can take minutes."""
     solver = limited(z3.SimpleSolver())
-    solver.set("rlimit", _EFFORT // 4)
+    solver.set("rlimit", share * _EFFORT // 4)
     solver.set("mbqi", False)
-    solver.set("qi.max_instances", _MOST_INSTANCES)
+    solver.set("qi.max_instances", share * _MOST_INSTANCES)
     return solver
 
 

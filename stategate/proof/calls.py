@@ -13,7 +13,7 @@ from functools import cached_property
 from types import FunctionType, ModuleType
 from typing import TYPE_CHECKING, Any
 
-from stategate.proof import library, names, purity, sealed, syntax
+from stategate.proof import library, names, purity, sealed, sequences, syntax
 from stategate.proof.carried import Carried
 from stategate.proof.evaluation import Evaluation
 from stategate.proof.operators import calculate
@@ -151,12 +151,14 @@ def call(frame: "Frame", node: ast.Call) -> Value:
 def invoke(
     frame: "Frame", target: Value, values: Sequence[Value], named: Mapping[str, Value]
 ) -> Value:
-    run, function = frame.run, getattr(target, "value", None)
+    run = frame.run
+    function: Any = getattr(target, "value", None)
     if isinstance(target, Closure):
         return _enter_closure(target, values, named)
-    if function in (min, max) and len(values) == 2 and not named:
-        if isinstance(values[0], Carried):
-            return values[0].then(function, values[1])
+    if function in (min, max) and len(values) == 2 and not named and isinstance(values[0], Carried):
+        return values[0].then(function, values[1])
+    if function in (sorted, min, max, sum, set, list, tuple) and len(values) == 1:
+        values = [sequences.forced(run, values[0])]  # so that a generator is sealed like a list
     if purity.is_standard(function):
         if isinstance(owner := getattr(function, "__objclass__", None), type) and values:
             is_own = all(kind_of(each) is owner for _, each in cases(values[0]))
@@ -282,9 +284,10 @@ def _method(
             return frame.run.opaque(*values, *named.values())
     kind = _class_with_code(owner)
     found = inspect.getattr_static(kind, name, None) if kind else None
-    if isinstance(found, FunctionType | staticmethod):
-        own = [] if isinstance(found, staticmethod) else [owner]
-        return inline(frame, getattr(found, "__func__", found), [*own, *values], named)
+    own = [] if isinstance(found, staticmethod) else [owner]
+    found = found.__func__ if isinstance(found, staticmethod) else found
+    if isinstance(found, FunctionType):
+        return inline(frame, found, [*own, *values], named)
     if _is_unsafe(name):
         return frame.run.opaque(owner, *values, *named.values())
 

@@ -121,7 +121,9 @@ class Decision:
         """Not all of a promise's conditions hold. With none, there is no way to meet them."""
         verdicts = [self.verdict(each, self.call, is_promise=True) for each in conditions]
         formula = no(all_of(each.yes for each in verdicts)) if verdicts else TRUE
-        return self._claim(formula, {scope for each in verdicts for scope in each.scopes})
+        claim = self._claim(formula, {scope for each in verdicts for scope in each.scopes})
+        self.theory.solver.goals.add(claim)
+        return claim
 
     def verdict(self, guard: Guard, call: Record | None, *, is_promise: bool = False) -> Verdict:
         if guard.opposes:
@@ -252,8 +254,8 @@ class Decision:
         needs = tuple(filter(None, (self.facts.get(b.fact.__name__) for b in bound.values())))
         if not parameter.fetched:
             return _Source(look, recorded, needs, is_read)
-        roots: dict[str | None, Any] = {each.name: x.value for each, x in before.items()}
-        roots[None] = call
+        roots: dict[str | None, Any] = {None: call}
+        roots |= {each.name: source.value for each, source in before.items()}
         if (key, is_read) not in self.fetches:
             self.fetches[key, is_read] = fetch_of(parameter, roots, look)
         followed = {each.parameter for each in parameter.paths.values()}

@@ -38,8 +38,11 @@ from stategate.proof.terms import (
     cases,
 )
 
-_LONGEST = 3  # of a list whose items are all chosen with care
+_LONGEST = 7  # of a list whose items are all chosen with care
 _DEEPEST = 5
+_MOST_TEXTS_TRIED = 200
+_MILLISECONDS = 3000  # z3 does not count all of its steps on texts
+_EFFORT_ON_A_WISH = 100_000
 _MOST_LESSONS = 12  # about functions that the solver does not know, for one question
 _FILLERS: tuple[Any, ...] = (
     {},
@@ -64,21 +67,26 @@ class Example:
         records = list(records)
         wishes = [wish for each in records for wish in _wishes(each, each.scope, 0)]
         unclaimed = dict.fromkeys(r.scope for r in records if r.scope not in scopes_of(claims))
-        self._solver = limited(z3.Solver())
+        self._solver = limited(z3.SimpleSolver())
         self._solver.add(formulas(claims))
         self._solver.add([bound for scope in unclaimed for bound in scope.bounds])
         definitions = definitions_of(claims)
         self._solver.add([law for each in definitions if each.is_assumed for law in each.laws])
         self._texts = samples.Texts(claims, definitions, [e for e in wishes if isinstance(e, Leaf)])
-        self._solver.add(self._texts.tables)
+        self._solver.set("timeout", _MILLISECONDS)
         self.is_blind = any(not each.is_assumed for each in definitions)
         self.chance: Random | None = None  # if set, some of the values are others than the solver's
         self._varied: dict[Any, Any] = {}
         # Texts that the solver makes up seldom have the form that their field asks for.
-        is_found = self._texts.known and self._try(self._texts.known)
-        if not (is_found or self._try([])):
+        self._tries = _MOST_TEXTS_TRIED
+        if not (self._pin(self._texts.read, []) or (self._texts.read and self._try([]))):
             raise NoExample
-        self._grant([*leaves, *wishes])
+        self._solver.set("rlimit", _EFFORT_ON_A_WISH)
+        self._grant([*leaves, *(each for each in wishes if not isinstance(each, Leaf))])
+        used = {leaf for each in records for leaf in self._used(each, each.scope, 0)}
+        self._grant(
+            [each for each in wishes if isinstance(each, Leaf) and each.variable.get_id() in used]
+        )
 
     def has(self, record: Record) -> bool:
         """A fact is there unless the claims need it to be missing."""
@@ -95,6 +103,36 @@ class Example:
 
     def time(self, scope: Scope) -> datetime:
         return YEAR_ONE + self._whole(scope.now.formula) * MICROSECOND
+
+    def _pin(self, leaves: list[Leaf], chosen: list[str]) -> bool:
+        if not leaves:
+            return self._try([])
+        for text, facts in self._texts.pinned(leaves[0], chosen):
+            self._tries -= 1
+            if self._tries < 0:
+                break
+            depth = self._solver.num_scopes()
+            self._solver.push()
+            self._solver.add(facts)
+            if self._solver.check() == z3.sat and self._pin(leaves[1:], [*chosen, text]):
+                return True
+            self._solver.pop(self._solver.num_scopes() - depth)
+        return False
+
+    def _used(self, whole: Value, scope: Scope, depth: int) -> Iterator[int]:
+        """The unknowns that are part of the example, now that its lists have their lengths."""
+        for _, value in cases(whole):
+            parts: Iterable[Value] = ()
+            if isinstance(value, Record) and depth < _DEEPEST:
+                parts = map(value.field, value.model.model_fields)
+            elif isinstance(value, Sealed | Row):
+                parts = value.items if isinstance(value, Row) else filter(None, [value.shape])
+            elif isinstance(value, Items):
+                count = min(self._whole(value.length), _LONGEST)
+                parts = [value.at(z3.IntVal(n)) for n in range(count)]
+            elif isinstance(value, Term) and value.formula.get_id() in scope.leaves:
+                yield scope.leaves[value.formula.get_id()].variable.get_id()
+            yield from (found for each in parts for found in self._used(each, scope, depth + 1))
 
     def _grant(self, wishes: list[Any]) -> None:
         """Grant as many as can be, the earlier ones first. Halving keeps the questions few."""
@@ -140,8 +178,7 @@ class Example:
     def _approach(self, leaf: Leaf) -> None:
         """Come as near to the usual value as can be: 500.01 says more than 7,203.55."""
         if leaf.value.kind is str:
-            _ = any(self._try([_usual(leaf, number)]) for number in range(2, 7))
-            _ = _ or self._try([self._texts.is_known(leaf)])
+            _ = any(self._try([_usual(leaf, number)]) for number in range(2, 5))
         elif z3.is_real(leaf.variable):
             _ = any(self._try([z3.IsInt(leaf.variable * unit)]) for unit in (1, 4, 1000))
         else:
@@ -220,12 +257,12 @@ def _wishes(whole: Value, scope: Scope, depth: int) -> Iterator[Any]:
             yield from (
                 value.length >= 0,
                 value.length <= 12,
-                value.length <= _LONGEST,
+                value.length <= 3,
                 value.length <= 2,
                 value.length <= 1,
             )
             yield value.length == 0
-            for index in range(_LONGEST if depth < 3 else 0):
+            for index in range(_LONGEST if depth < 2 else 3 if depth < 4 else 0):
                 yield from _wishes(value.at(z3.IntVal(index)), scope, depth + 1)
         elif isinstance(value, Term) and value.formula.get_id() in scope.leaves:
             yield from [value.aware] if value.kind is datetime else []

@@ -59,8 +59,13 @@ def instant(agent: Agent) -> Agent:
     return replace(agent, name=f"instant_{agent.name}", people=False, express=True)
 
 
+def express(agent: Agent) -> Agent:
+    return replace(agent, name=f"express_{agent.name}", express=True)
+
+
 credit = Agent(name="credit", graph=CreditGraph, tools=tools, instructions="Credit the wallet.")
 AGENTS = [refund, payment, credit, closure, instant(refund), instant_payment, instant(credit)]
+AGENTS += map(express, (refund, payment, closure))
 
 
 def change_graphs(release: int) -> None:

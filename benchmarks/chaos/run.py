@@ -146,7 +146,7 @@ class Run:
         return ended
 
     async def _answer_when_asked(self) -> None:
-        while not self.job.express:
+        while self.job.people:
             for _ in range(ASK_ANYWAY_SECONDS):
                 await asyncio.sleep(1)
                 if self.job.id in self.waiting:

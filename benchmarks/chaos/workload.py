@@ -48,10 +48,17 @@ class Job:
     other: int  # which of the customer's orders, or which payee
     is_approved: bool  # if it comes to people
     has_caller: bool = False  # who proposes over HTTP, in the model's place
+    people: bool = True  # only an express run does without
 
     @property
     def agent(self) -> str:
-        return f"instant_{self.kind}" if self.express else self.kind
+        if not self.express:
+            return self.kind
+        return (
+            f"express_{self.kind}"
+            if self.people and self.kind != "credit"
+            else f"instant_{self.kind}"
+        )
 
     @property
     def amount(self) -> str:
@@ -92,16 +99,19 @@ def plan(runs: int, seed: int, express: float) -> list[Job]:
         kind = kinds[number % len(kinds)]
         # Neighbours share a party, so that they race for the last of its money or its limit.
         party = (number * parties // runs + dice.randrange(2)) % parties
+        is_express = dice.random() < express
+        is_instant = is_express and kind != "closure" and number // len(kinds) % 2 == 1
         jobs.append(
             Job(
                 id=f"{kind}-{number}",
                 kind=kind,
-                express=dice.random() < express and kind != "closure",  # which always asks
+                express=is_express,
                 cents=dice.randint(100, 350_000 if kind == "payment" else 65_000),
                 party=party,
                 other=dice.randrange(12),
                 is_approved=dice.random() < 0.8,
                 has_caller=number % RUNS_PER_CALLER == RUNS_PER_CALLER - 1,
+                people=not is_instant,
             )
         )
     return jobs

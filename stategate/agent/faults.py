@@ -48,8 +48,6 @@ def _settings(agent: Agent, rules: Rules) -> Iterator[str]:
                 f"a caller that opens its own run would choose '{name}', which says who the user "
                 "is or what they said: remove callers_open_runs, and open runs in your application"
             )
-    if agent.express and agent.people:
-        yield "express mode is for runs that never wait: add people=False"
     if not agent.people and any(isinstance(node.state, Chat) for node in rules.nodes.values()):
         yield "it has a Chat state, which needs a user: remove people=False"
 

@@ -10,7 +10,7 @@ from stategate.engine.steps.delegate import child_order
 from stategate.engine.steps.notify import due_notice, next_notice_at
 from stategate.errors import SetupError
 from stategate.gate import needs
-from stategate.gate.run import Outgoing
+from stategate.gate.run import Outgoing, Run
 from stategate.jsondata import Json
 from stategate.masking import masked
 from stategate.models import Model
@@ -29,10 +29,20 @@ STEP_KINDS: dict[type[needs.Need], StepKind] = {
 
 
 def plan(step: Step, need: needs.Need | None) -> Next:
-    after: Next = _plan(step, need) if need else {"do": "tick"}
-    if step.agent.express and after["do"] != "finish" and not after.keys() & {"queue", "child"}:
+    after: Next = _plan(step, need) if need else _catching_up(step.run)
+    # People are told only of what Temporal has kept, and a slow webhook holds up no query.
+    is_apart = after["do"] in ("finish", "notify") or after.keys() & {"queue", "child"}
+    if step.agent.express and not is_apart:
         after["express"] = True
     return after
+
+
+def _catching_up(run: Run) -> Next:
+    """After a step that was found in the journal. An answer that came in time goes first."""
+    until = run.request.asked.expires_at if run.request else run.listening_until
+    if until and (until := min(until, run.started.deadline or until)) <= run.now:
+        return {"do": "wait", "until": until.isoformat()}
+    return {"do": "tick"}
 
 
 def model_queue(model: Model) -> str:

@@ -64,6 +64,7 @@ class Progress(TypedDict):
     age: NotRequired[int]  # of the run, in whole seconds
     standing: NotRequired[Json]  # the ruling on the caller's latest call, whenever that changes
     ruling: NotRequired[Json]  # on the proposal that an `answer` carried, if that made no new call
+    holds: NotRequired[bool]  # a sprint may list a request before the host hears of it
     again: NotRequired[bool]  # the journal had another step here, so the signal is yet to be heard
 
 

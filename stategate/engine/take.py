@@ -143,6 +143,8 @@ def _progress(step: Step, done: Done) -> Progress:
     made["age"] = int((run.now - run.facts[run.started.fact].at).total_seconds())
     if refusals := [event.cause for event in done.events if isinstance(event, Ignored)]:
         made["refusal"] = refusals[0]
+    if step.agent.express and run.started.people:
+        made["holds"] = True
     if run.started.proposer:
         hear_caller.report(step, done, made)
     if after["do"] == "finish":

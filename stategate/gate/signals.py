@@ -149,6 +149,13 @@ def read_signal(name: str, payload: str | bytes) -> Signal:
     return signal
 
 
+def is_unaddressed(signal: Signal) -> bool:
+    """Whether it answers a request or a freeze without saying which."""
+    if isinstance(signal, Verdict):
+        return not signal.request
+    return isinstance(signal, Resume | Stop) and not signal.freeze
+
+
 def read_proposal(payload: str | bytes) -> Propose:
     try:
         fields, digits = load_object(payload, MAX_PROPOSAL_BYTES)

@@ -8,7 +8,15 @@ from typing import Any
 from temporalio.common import RawValue
 
 from stategate.errors import InputError
-from stategate.gate.signals import SIGNALS, Propose, Say, Verdict, read_proposal, read_signal
+from stategate.gate.signals import (
+    SIGNALS,
+    Propose,
+    Say,
+    Verdict,
+    is_unaddressed,
+    read_proposal,
+    read_signal,
+)
 from stategate.jsondata import Json, size_of
 from stategate.text import clip
 
@@ -29,6 +37,10 @@ class Letter:
     is_answered: bool = False
     refusal: str | None = None
     ruling: Json | None = None  # on a proposal
+
+    @property
+    def is_unaddressed(self) -> bool:
+        return self.signal in SIGNALS and is_unaddressed(read_signal(self.signal, self.body))
 
 
 def json_text(payloads: Sequence[RawValue]) -> str:
@@ -51,6 +63,9 @@ class Mailbox:
         self.queue: deque[Letter] = deque()
         self.ignored: deque[Json] = deque(maxlen=MAX_IGNORED)
         self.ignored_count = 0
+        # A sprint lists a request before Temporal has kept it, and may be repeated long after.
+        # So where a run sprints, every answer is held for its next wait, and judged there.
+        self.holds = False
 
     def admit(
         self, name: str, payloads: Sequence[RawValue], doing: str, *, has_caller: bool
@@ -60,7 +75,7 @@ class Mailbox:
             raise InputError('a model proposes in this run: start one with proposer "caller"')
         is_known = name in (*SIGNALS, Propose.name)  # the name is the first mistake
         body = json_text(payloads) if is_known else ""
-        if problem := _untimely(name, body, doing):
+        if problem := _untimely(name, body, doing, self.holds):
             raise InputError(problem)
         size = size_of([body, *(letter.body for letter in self.queue)])
         share = _CALLERS_SHARE if name == Propose.name else 1
@@ -80,25 +95,27 @@ class Mailbox:
     def sweep(self, doing: str) -> None:
         """Refuse what has lost its moment, so that no answer is kept for a later request."""
         for letter in list(self.queue):
-            if problem := _untimely(letter.signal, letter.body, doing):
+            if problem := _untimely(letter.signal, letter.body, doing, self.holds):
                 self.queue.remove(letter)
                 self.close(letter, problem)
 
     def carry(self) -> Json:
         queue = [[each.signal, each.body, each.sent, each.place] for each in self.queue]
-        return {"queue": queue, "ignored": list(self.ignored), "count": self.ignored_count}
+        carried = {"queue": queue, "ignored": list(self.ignored), "count": self.ignored_count}
+        return carried | ({"holds": True} if self.holds else {})
 
     def restore(self, carried: Json) -> None:
         self.queue.extendleft(Letter(*each) for each in reversed(carried["queue"]))
         self.ignored = deque([*carried["ignored"], *self.ignored], maxlen=MAX_IGNORED)
         self.ignored_count += carried["count"]
+        self.holds = "holds" in carried
 
 
-def _untimely(name: str, body: str, doing: str) -> str | None:
+def _untimely(name: str, body: str, doing: str, holds: bool) -> str | None:
     signal = read_proposal(body) if name == Propose.name else read_signal(name, body)
     if doing == "finish":
         return ENDED
-    if isinstance(signal, Say | Propose) or doing in ("wait", "notify", "tick"):
+    if holds or isinstance(signal, Say | Propose) or doing in ("wait", "notify", "tick"):
         return None
     # The database lists a request a moment before the workflow hears of it.
     if doing == "ask" and isinstance(signal, Verdict) and signal.request:

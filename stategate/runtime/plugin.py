@@ -33,7 +33,7 @@ class StategatePlugin(SimplePlugin):
         self._is_indexed = False
         self._steps = activities_of(self._deployment, lambda: self._is_indexed)
         types = [
-            workflow_type(a.name, express=a.express, streams=streams(a))
+            workflow_type(a.name, express=a.express, people=a.people, streams=streams(a))
             for a in self._deployment.agents.values()
         ]
         super().__init__(

@@ -42,6 +42,7 @@ class AgentWorkflow:
     """The base of each agent's workflow type."""
 
     express = False
+    people = False
     streams = False
     is_stand_in = False  # on a worker that lacks the agent
 
@@ -57,6 +58,7 @@ class AgentWorkflow:
         self._thinking: asyncio.Task[Any] | None = None  # what cancellation may interrupt
         self._stall: tuple[Stall, float] | None = None  # of the next step, and the pause before it
         self._signals = 0
+        self._starts_with_sprint = False
         self._age: int | None = None  # at the last step; None in histories from before steps said
         self._replies: deque[tuple[int, str]] = deque(maxlen=MAX_QUEUED + 1)  # with their turns
 
@@ -156,7 +158,13 @@ class AgentWorkflow:
             raise _failed(f"the input of {info.workflow_type} is refused: {error}") from None
         # A worker that has the agent may go on with a run that one without it has begun.
         asks = self.is_stand_in or workflow.unsafe.is_replaying()
-        is_express = not (asks and workflow.patched("stategate.stand_in")) and self.express
+        by_stand_in = asks and workflow.patched("stategate.stand_in")
+        # Runs with people outlive deploys, so only their history says whether they began express.
+        may_hold = asks or (self.express and self.people)
+        self._mailbox.holds = may_hold and workflow.patched("stategate.holds")
+        is_instant = self.express and not self.people
+        is_express = not by_stand_in and (self._mailbox.holds or is_instant)
+        self._starts_with_sprint = is_express or is_instant
         self._next = {"do": "start", "summary": "start", "local": True, "express": is_express}
         self._mailbox.sweep("start")
         payload = {"input": text, "workflow_id": info.workflow_id}
@@ -223,7 +231,10 @@ class AgentWorkflow:
             if letter.signal == Propose.name:  # its caller waits, and may safely send it again
                 how["local"] = True
             payload: Json = {"signal": letter.signal, "body": letter.body}
-            if until and datetime.fromisoformat(until) <= workflow.now() and letter.place:
+            if self._mailbox.holds and letter.is_unaddressed:
+                payload["held"] = True
+            is_late = until and datetime.fromisoformat(until) <= workflow.now()
+            if (is_late or "held" in payload) and letter.place:
                 payload["place"] = letter.place  # the history says whether it came in time
             await self._order("answer", how, payload, letter)
 
@@ -273,7 +284,7 @@ class AgentWorkflow:
         """Until the step is made. None if the run has to end instead."""
         kind = order["do"]
         # A sprint, or a start after a reset, may have committed without saying so.
-        is_sure = kind != "start" or not (self.express or "execution" in order)
+        is_sure = kind != "start" or not (self._starts_with_sprint or "execution" in order)
         can_cancel = is_sure and not self._ending
         for causes in count():
             if self._stall:
@@ -330,6 +341,7 @@ class AgentWorkflow:
             self._listed = []
         if "standing" in made:
             self._rulings.hear(made["standing"])
+        self._mailbox.holds = "holds" in made
         self._mailbox.sweep(self._next["do"])
         self._show()
         if self._next["do"] in ("wait", "finish"):

@@ -29,14 +29,15 @@ def any_payloads(run: F) -> F:
 
 @cache
 def workflow_type(
-    name: str, *, express: bool = False, streams: bool = False
+    name: str, *, express: bool = False, people: bool = False, streams: bool = False
 ) -> type[AgentWorkflow]:
     @any_payloads
     async def run(self: AgentWorkflow, *payloads: RawValue) -> Json:
         return await self.host(payloads)
 
     run.__qualname__ = "Agent.run"
-    members: dict[str, Any] = {"run": workflow.run(run), "express": express, "streams": streams}
+    members: dict[str, Any] = {"express": express, "people": people, "streams": streams}
+    members["run"] = workflow.run(run)
     # The sandbox guards against user code, and this workflow runs none.
     return workflow.defn(name=name, sandboxed=False)(type("Agent", (AgentWorkflow,), members))
 

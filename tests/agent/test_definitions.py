@@ -47,7 +47,6 @@ def test_a_faulty_body(body, fix):
         ({"tools": Toolbox()}, r"get_balance has no body: add @tools.body"),
         ({"name": "a b"}, "workflow type"),
         ({"models": {"NOWHERE": "fast"}}, "not a state"),
-        ({"express": True}, "people=False"),
     ],
 )
 def test_a_faulty_agent(options, fix):

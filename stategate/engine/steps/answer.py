@@ -1,6 +1,10 @@
 """A person's signal: checked, heard by the gate, and recorded whether it is taken or refused."""
 
-from stategate import ledger
+from datetime import datetime
+
+from sqlalchemy import Connection
+
+from stategate import journal, ledger
 from stategate.agent.sealing import unseal
 from stategate.engine import rechecking
 from stategate.engine.extension import EXTENSIONS
@@ -38,6 +42,8 @@ async def answer(step: Step) -> Done:
             if files := signal.attachments:
                 workflow = step.run.started.workflow_id
                 await in_thread(step.database.read, lambda c: require_uploaded(c, workflow, files))
+        if step.order["payload"].get("held") and s.is_unaddressed(signal):
+            await _require_sent_since_asked(step, name)
         if isinstance(signal, s.Revise) and signal.arguments:
             await _catch_up(step)
         events = hear(step.rules, step.run, signal, _sender(step, signal))
@@ -53,6 +59,18 @@ async def answer(step: Step) -> Done:
         cause = masked(clip(str(error), 600), step.run.secrets)
         step.add(e.Ignored(signal=name, cause=cause, by=by))
     return await in_thread(write_step, step)
+
+
+async def _require_sent_since_asked(step: Step, name: str) -> None:
+    """An answer that names nothing must not count for what was asked after it was sent."""
+    sent = datetime.fromisoformat(step.order["sent"])
+
+    def is_early(connection: Connection) -> bool:
+        entries = list(journal.chain(connection, step.run.id, step.before.head.hash))
+        return any(isinstance(x.event, e.Requested | e.Frozen) and x.at > sent for x in entries)
+
+    if await in_thread(step.database.read, is_early):
+        raise InputError(f"the run was not waiting for {name} when it was sent")
 
 
 def _sender(step: Step, signal: s.Signal) -> Person:

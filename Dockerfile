@@ -17,4 +17,4 @@ COPY activities activities
 COPY workflows workflows
 COPY samples samples
 USER 1000
-CMD ["python", "worker.py"]
+CMD ["stategate", "worker"]

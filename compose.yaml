@@ -19,7 +19,7 @@ services:
   worker:
     <<: *stategate
     # On a database that you migrate yourself, leave --create out.
-    command: [sh, -c, stategate migrate --create && exec python worker.py]
+    command: [sh, -c, stategate migrate --create && exec stategate worker]
     stop_grace_period: 90s # for the calls that are under way
     environment:
       <<: *settings

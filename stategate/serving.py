@@ -4,7 +4,7 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Iterable
+from collections.abc import Awaitable, Callable, Iterable
 
 from temporalio.client import Client
 from temporalio.worker import Worker
@@ -36,20 +36,34 @@ def serve(agents: Iterable[Agent]) -> None:
         sys.exit(130)
 
 
+async def work(deployment: Deployment, until: Callable[[], Awaitable[object]]) -> None:
+    """`until` is called once the worker polls. When it returns, the work under way is finished."""
+    async with project_worker(await connect(), deployment) as worker:
+        while not worker.is_running:
+            await asyncio.sleep(0.02)
+        await until()
+
+
+def announce(deployment: Deployment) -> None:
+    log.info(
+        "worker started",
+        agents=list(deployment.agents),
+        task_queue=task_queue(),
+        database=deployment.database.describe(),
+    )
+    if not deployment.has_models:
+        log.warning("STATEGATE_MODEL is not set, so only runs whose callers propose can go on")
+
+
 async def _serve(deployment: Deployment) -> None:
-    stop = asyncio.Event()
-    async with project_worker(await connect(), deployment):
+    async def until_signalled() -> None:
+        stop = asyncio.Event()
         for each in (signal.SIGINT, signal.SIGTERM):
             asyncio.get_running_loop().add_signal_handler(each, stop.set)
-        log.info(
-            "worker started",
-            agents=list(deployment.agents),
-            task_queue=task_queue(),
-            database=deployment.database.describe(),
-        )
-        if not deployment.has_models:
-            log.warning("STATEGATE_MODEL is not set, so only runs whose callers propose can go on")
+        announce(deployment)
         await stop.wait()
         log.info("worker stopping, once the work under way is done")
         for each in (signal.SIGINT, signal.SIGTERM):  # a second one does not wait
             asyncio.get_running_loop().add_signal_handler(each, os._exit, 128 + each)
+
+    await work(deployment, until_signalled)

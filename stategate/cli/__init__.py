@@ -15,6 +15,7 @@ COMMANDS = {
     "init": ("develop.init:command", "Make a new project, or a gate for an MCP server."),
     "doctor": ("operate.doctor:command", "Check Temporal, the database and the model."),
     "migrate": ("operate.migrate:command", "Create or upgrade Stategate's tables."),
+    "worker": ("operate.worker:command", "Run a worker process for each core."),
     "run": ("runs.run:command", "Start a run, and follow it until it waits or ends."),
     "chat": ("runs.chat:command", "Talk to an agent."),
     "attach": ("runs.attach:command", "Store an image or a PDF, and print its reference."),

@@ -15,20 +15,29 @@ from benchmarks.peers.harness import Load, compare, takes_part
 from stategate.errors import StategateError
 from stategate.local import TemporalServer
 
-QUICK_FLOWS = [Flow("refund"), Flow("steps-10"), Flow("steps-100")]
+QUICK_FLOWS = [Flow("refund"), Flow("approval"), Flow("steps-10"), Flow("steps-100")]
 
 
 def parse(arguments: list[str] | None) -> argparse.Namespace:
     parser = argparse.ArgumentParser(prog="python -m benchmarks.peers", description=__doc__)
     add = parser.add_argument
     add("--quick", action="store_true", help="two short rounds instead of five, no steps-1000")
+    add("--rounds", type=int, metavar="N", help="so many rounds, with or without --quick")
     add("--json", action="store_true", help="print one JSON list instead of a table")
     add("--only", nargs="+", action="extend", choices=contenders.names(), help="these contenders")
-    add("--flow", nargs="+", action="extend", type=Flow, help="refund, or steps-N for N reads")
+    add(
+        "--flow",
+        nargs="+",
+        action="extend",
+        type=Flow,
+        help="refund, approval, or steps-N for N reads",
+    )
     add("--latency", type=float, default=0, metavar="SECONDS", help="time per model call")
     add("--chart", type=Path, metavar="FILE", help="also write an SVG chart")
     options = parser.parse_args(arguments)
     options.only = list(dict.fromkeys(options.only or contenders.names()))
+    if options.rounds is not None and options.rounds < 1:
+        parser.error("--rounds must be at least 1")
     if not 0 <= options.latency < math.inf:
         parser.error("--latency must be zero or more seconds")
     if options.chart and (options.chart.is_dir() or not options.chart.parent.is_dir()):
@@ -43,7 +52,7 @@ def main(arguments: list[str] | None = None) -> int:
     options = parse(arguments)
     flows = options.flow or (QUICK_FLOWS if options.quick else [*QUICK_FLOWS, Flow("steps-1000")])
     loads = [Load.of(flow, quick=options.quick) for flow in dict.fromkeys(flows)]
-    rounds = 2 if options.quick else 5
+    rounds = options.rounds or (2 if options.quick else 5)
     with tempfile.TemporaryDirectory(prefix="stategate-peers-") as scratch:
         folder = Path(scratch)
         with TemporalServer(state=folder / "temporal", ui=False) as server:

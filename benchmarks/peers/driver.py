@@ -1,7 +1,7 @@
 """The process that holds one contender's worker and client, and times the batches it is sent.
 
 It reads a JSON line per batch and answers with one. It runs in the peers' environments too, so it
-imports only the standard library and the contender.
+imports only the standard library, the records and the contender.
 """
 
 import asyncio
@@ -10,10 +10,12 @@ import json
 import os
 import sys
 import time
+from contextlib import closing
 from dataclasses import asdict, dataclass
 from typing import TextIO
 
-from benchmarks.peers.contenders import Contender, History
+from benchmarks.peers import records
+from benchmarks.peers.contenders import Contender, History, database
 from benchmarks.peers.flows import Flow
 
 
@@ -34,11 +36,16 @@ async def time_batch(contender: Contender, flow: Flow, runs: list[str], concurre
         async with slots:
             started = time.perf_counter()
             await contender.run(flow, run_id)
+            if flow.waits:
+                if not records.is_untouched(db, run_id):
+                    raise RuntimeError(f"{run_id} wrote before it was approved")
+                await contender.approve(run_id)
             return time.perf_counter() - started
 
-    wall, cpu = time.perf_counter(), time.process_time()
-    latencies = await asyncio.gather(*map(timed, runs))
-    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    with closing(records.connect(database())) as db:
+        wall, cpu = time.perf_counter(), time.process_time()
+        latencies = await asyncio.gather(*map(timed, runs))
+        wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
     return Batch(wall, cpu, latencies, await contender.history(runs[-1]))
 
 

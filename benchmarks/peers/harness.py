@@ -4,7 +4,7 @@ import subprocess
 import sys
 from collections import defaultdict
 from contextlib import AsyncExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from statistics import median
 
@@ -29,7 +29,9 @@ class Load:
 
     @classmethod
     def of(cls, flow: Flow, *, quick: bool) -> "Load":
-        if flow.agent == "refund":
+        if flow.waits:
+            return cls(flow, 2, 8, 8) if quick else cls(flow, 5, 64, 32)
+        if not flow.pages:
             return cls(flow, 5, 32, 32) if quick else cls(flow, 10, 128, 32)
         if flow.pages < _PEER_PAGES:
             return cls(flow, 2, 4, 4) if quick else cls(flow, 5, 16, 4)
@@ -56,6 +58,7 @@ class Row:
     events_unit: str
     concurrency: int
     runs: int
+    rounds: dict[str, list[float]] = field(default_factory=dict)  # each figure, round by round
 
 
 def takes_part(name: str, flow: Flow) -> bool:
@@ -117,7 +120,7 @@ def _schedule(names: list[str], loads: list[Load], rounds: int) -> list[tuple[in
 
 
 async def _warm_up(driver: Driver, loads: list[Load]) -> None:
-    for name in sorted({"steps-2" if load.flow.pages else "refund" for load in loads}):
+    for name in sorted({"steps-2" if load.flow.pages else load.flow.name for load in loads}):
         await driver.batch(Flow(name), count=2, concurrency=2)
 
 
@@ -133,15 +136,23 @@ def _row(name: str, load: Load, rounds: list[Round]) -> Row:
     busiest = [each.parallel or each.serial for each in rounds]
     cpu = [each.serial.cpu + (each.parallel.cpu if each.parallel else 0) for each in rounds]
     histories = [each.serial.history for each in rounds]
+    figures: dict[str, list[float]] = {
+        "runs_per_s": [round(len(batch.latencies) / batch.wall, 4) for batch in busiest],
+        "p50_ms": [round(1000 * median(each.serial.latencies), 1) for each in rounds],
+        "cpu_ms": [round(1000 * each / runs, 1) for each in cpu],
+        "events": [history.events for history in histories],
+        "history_bytes": [history.bytes for history in histories],
+    }
     return Row(
         contender=name,
         flow=load.flow.name,
-        runs_per_s=round(median(len(batch.latencies) / batch.wall for batch in busiest), 4),
-        p50_ms=round(1000 * median(run for each in rounds for run in each.serial.latencies), 1),
-        cpu_ms=round(1000 * median(cpu) / runs, 1),
-        events=round(median(history.events for history in histories)),
-        history_bytes=round(median(history.bytes for history in histories)),
+        runs_per_s=round(median(figures["runs_per_s"]), 4),
+        p50_ms=round(median(figures["p50_ms"]), 1),
+        cpu_ms=round(median(figures["cpu_ms"]), 1),
+        events=round(median(figures["events"])),
+        history_bytes=round(median(figures["history_bytes"])),
         events_unit=histories[0].unit,
         concurrency=load.concurrency,
         runs=runs * len(rounds),
+        rounds=figures,
     )

@@ -5,7 +5,7 @@ from contextlib import closing
 from datetime import date
 from pathlib import Path
 
-from benchmarks.peers.flows import ORDER_CENTS, REFUND_CENTS, SUMMARY, TICKET_BODY, Flow, page_text
+from benchmarks.peers.flows import SUMMARY, TICKET_BODY, Flow, page_text
 
 _TABLES = """
 CREATE TABLE IF NOT EXISTS customers(id TEXT PRIMARY KEY, name TEXT, balance_cents INTEGER);
@@ -41,7 +41,7 @@ def connect(path: Path) -> sqlite3.Connection:
 
 def seed(path: Path, flow: Flow, runs: list[str]) -> None:
     """Adds what the runs read. A refund's ticket, order and customer all have the run's id."""
-    tickets = runs if flow.agent == "refund" else []
+    tickets = [] if flow.pages else runs
     with closing(connect(path)) as db, db:
         db.executescript(_TABLES)
         db.execute("BEGIN IMMEDIATE")
@@ -55,7 +55,7 @@ def seed(path: Path, flow: Flow, runs: list[str]) -> None:
         )
         db.executemany(
             "INSERT INTO orders(id, customer_id, total_cents, placed_on) VALUES (?, ?, ?, ?)",
-            [(run, run, ORDER_CENTS, date.today().isoformat()) for run in tickets],
+            [(run, run, flow.order_cents, date.today().isoformat()) for run in tickets],
         )
         db.executemany(
             "INSERT INTO tickets(id, order_id, body, status) VALUES (?, ?, ?, 'open')",
@@ -63,11 +63,20 @@ def seed(path: Path, flow: Flow, runs: list[str]) -> None:
         )
 
 
+def is_untouched(db: sqlite3.Connection, run: str) -> bool:
+    """Whether the run's ticket is open, and nothing is refunded for it."""
+    query = (
+        "SELECT status, (SELECT count(*) FROM refunds WHERE ticket_id = t.id)"
+        " FROM tickets t WHERE id = ?"
+    )
+    return db.execute(query, (run,)).fetchall() == [("open", 0)]
+
+
 def wrongly_written(path: Path, flow: Flow, runs: list[str]) -> list[str]:
     """The runs whose write is missing, doubled or wrong."""
     expected: tuple[object, ...]
-    if flow.agent == "refund":
-        query, expected = _REFUND_WRITES, ("closed", REFUND_CENTS, REFUND_CENTS, True, 0)
+    if not flow.pages:
+        query, expected = _REFUND_WRITES, ("closed", flow.refund_cents, flow.refund_cents, True, 0)
     else:
         query, expected = "SELECT summary FROM reports WHERE id = ?", (SUMMARY,)
     with closing(connect(path)) as db:

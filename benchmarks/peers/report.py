@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from html import escape
+from operator import attrgetter
 
 from benchmarks.peers.harness import Row
 
@@ -11,39 +12,32 @@ _PANELS: dict[str, Callable[[Row], float]] = {
     "History KB a run (less is better)": lambda row: row.history_bytes / 1000,
 }
 _ON_TEMPORAL, _IN_PROCESS = ("openai-agents", "pydantic-ai"), ("dbos", "langgraph")
+_REGULAR, _EXPRESS = "stategate", "stategate-express"
+_OVER_TEMPORAL = "a second, over the better Temporal peer"
+_OVER_IN_PROCESS = "a second, over the better of DBOS and LangGraph"
+_SPEED = "runs_per_s"
 _TARGETS = (
-    (
-        "Refunds a second, over the better Temporal peer",
-        "1.3",
-        "stategate",
-        "refund",
-        "runs_per_s",
-        _ON_TEMPORAL,
-    ),
-    ("CPU at 100 steps, times less", "2.5", "stategate", "steps-100", "cpu_ms", _ON_TEMPORAL),
+    (f"Refunds {_OVER_TEMPORAL}", "1.6", _REGULAR, "refund", _SPEED, _ON_TEMPORAL),
+    (f"Approvals {_OVER_TEMPORAL}", "none", _REGULAR, "approval", _SPEED, _ON_TEMPORAL),
+    ("CPU at 100 steps, times less", "2.5", _REGULAR, "steps-100", "cpu_ms", _ON_TEMPORAL),
     (
         "History at 100 steps, times less",
         "20",
-        "stategate",
+        _REGULAR,
         "steps-100",
         "history_bytes",
         _ON_TEMPORAL,
     ),
-    (
-        "Express refunds a second, over the better Temporal peer",
-        "3",
-        "stategate-express",
-        "refund",
-        "runs_per_s",
-        _ON_TEMPORAL,
-    ),
-    (
-        "Express refunds a second, over the better of DBOS and LangGraph",
-        "1",
-        "stategate-express",
-        "refund",
-        "runs_per_s",
-        _IN_PROCESS,
+    (f"Express refunds {_OVER_TEMPORAL}", "3", _EXPRESS, "refund", _SPEED, _ON_TEMPORAL),
+    (f"Express approvals {_OVER_TEMPORAL}", "none", _EXPRESS, "approval", _SPEED, _ON_TEMPORAL),
+    *(
+        (f"Express {runs} {_OVER_IN_PROCESS}", target, _EXPRESS, flow, _SPEED, _IN_PROCESS)
+        for runs, flow, target in (
+            ("refunds", "refund", "1.2"),
+            ("runs of 10 steps", "steps-10", "1.2"),
+            ("runs of 100 steps", "steps-100", "1.2"),
+            ("approvals", "approval", "none"),
+        )
     ),
 )
 _MARGIN, _NAMES, _PANEL, _BAR, _LINE = 16, 150, 240, 170, 22
@@ -51,31 +45,50 @@ _WIDTH = _NAMES + len(_PANELS) * _PANEL
 
 
 def table(rows: list[Row]) -> str:
+    """Each figure is a median, with the lowest and the highest round's where those differ."""
     lines = [["Flow", "Contender", "Runs/s", "At once", "p50 ms", "CPU ms", "Events", "History KB"]]
     for row in rows:
-        events = f"{row.events:,}{' rows' if row.events_unit == 'checkpoint rows' else ''}"
-        speed = [_figure(row.runs_per_s), str(row.concurrency), _figure(row.p50_ms)]
-        cost = [_figure(row.cpu_ms), events, _figure(row.history_bytes / 1000)]
+        events = _cell(row, "events") + (" rows" if row.events_unit == "checkpoint rows" else "")
+        speed = [_cell(row, "runs_per_s"), str(row.concurrency), _cell(row, "p50_ms")]
+        cost = [_cell(row, "cpu_ms"), events, _cell(row, "history_bytes", 1000)]
         lines.append([row.flow, row.contender, *speed, *cost])
     return markdown(lines)
 
 
 def ratios(rows: list[Row]) -> str:
-    """Each of Stategate's targets that these rows can answer. Empty if they answer none."""
+    """Each of Stategate's targets that these rows can answer. Empty if they answer none.
+
+    A ratio is of two medians. Its spread is of the same two contenders within each round.
+    """
     found = {(row.contender, row.flow): row for row in rows}
     lines = [["Measure", "Target", "Measured"]]
     for measure, target, ours, flow, field, peers in _TARGETS:
-        theirs = [getattr(found[peer, flow], field) for peer in peers if (peer, flow) in found]
-        if theirs and (ours, flow) in found:
-            own = getattr(found[ours, flow], field)
-            ratio = own / max(theirs) if field == "runs_per_s" else min(theirs) / own
-            lines.append([measure, target, _figure(ratio)])
-    short, long = (found.get(("stategate", flow)) for flow in ("steps-100", "steps-1000"))
+        theirs = [found[peer, flow] for peer in peers if (peer, flow) in found]
+        if theirs and (own := found.get((ours, flow))):
+            theirs.sort(key=attrgetter(field))
+            pair = (own, theirs[-1]) if field == _SPEED else (theirs[0], own)
+            lines.append([measure, target, _ratio(*pair, field)])
+    short, long = (found.get((_REGULAR, flow)) for flow in ("steps-100", "steps-1000"))
     for measure, field in (("CPU", "cpu_ms"), ("History", "history_bytes")):
         if short and long:
-            growth = _figure(getattr(long, field) / getattr(short, field) / 10)
+            growth = _ratio(long, short, field, 10)
             lines.append([f"{measure} a step, 1,000 steps over 100", "1.2 at most", growth])
     return markdown(lines) if lines[1:] else ""
+
+
+def _cell(row: Row, field: str, unit: int = 1) -> str:
+    return _with_spread(getattr(row, field), row.rounds.get(field, []), unit)
+
+
+def _ratio(above: Row, below: Row, field: str, unit: int = 1) -> str:
+    rounds = zip(above.rounds.get(field, []), below.rounds.get(field, []), strict=True)
+    middle = getattr(above, field) / getattr(below, field)
+    return _with_spread(middle, [a / b for a, b in rounds], unit)
+
+
+def _with_spread(middle: float, rounds: list[float], unit: int) -> str:
+    shown, low, high = (_figure(x / unit) for x in (middle, min(rounds or [0]), max(rounds or [0])))
+    return shown if low == high else f"{shown} ({low} to {high})"
 
 
 def markdown(lines: list[list[str]]) -> str:

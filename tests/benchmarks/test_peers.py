@@ -8,7 +8,9 @@ import pytest
 
 from benchmarks.peers import records, report
 from benchmarks.peers.__main__ import parse
+from benchmarks.peers.contenders import Contender, _tools
 from benchmarks.peers.contenders._statement import steps
+from benchmarks.peers.driver import time_batch
 from benchmarks.peers.flows import PAGE_BYTES, Flow, page_text
 from benchmarks.peers.harness import Load, Row, compare
 from benchmarks.peers.processes import ContenderError, start_driver, start_model
@@ -59,12 +61,14 @@ async def test_the_stub_refuses_other_work_than_the_flow(messages, cause):
 
 async def test_a_working_contender_gets_rows_and_a_broken_one_gets_none(temporal, tmp_path, capfd):
     loads = [Load(Flow("refund"), 1, 2, concurrency=2), Load(Flow("steps-2"), 1)]
+    loads.append(Load(Flow("approval"), 1))
     rows, failed = await compare(["absent", "bare-temporal"], loads, 1, temporal.address, tmp_path)
 
     assert failed == ["absent"]
     assert [(row.contender, row.flow, row.runs) for row in rows] == [
         ("bare-temporal", "refund", 3),
         ("bare-temporal", "steps-2", 1),
+        ("bare-temporal", "approval", 1),
     ]
     assert rows[0].events >= 8 * 3  # Scheduled, started and completed, for each call.
     assert rows[1].history_bytes > 2 * PAGE_BYTES
@@ -123,6 +127,27 @@ def test_a_ratio_is_to_the_better_peer():
     assert report.ratios(rows[:1]) == ""
 
 
+def test_a_figure_and_a_ratio_come_with_their_spread():
+    rows = [
+        Row(name, "steps-10", speeds[1], 1, 1, 1, 1, "", 1, 1, {"runs_per_s": speeds})
+        for name, speeds in (("stategate-express", [4, 6, 9]), ("dbos", [4, 3, 2]))
+    ]
+    assert "| 6 (4 to 9) |" in report.table(rows)
+    assert "| 1.2    | 2 (1 to 4.5) |" in report.ratios(rows)
+
+
+async def test_a_write_before_the_answer_gives_no_figures(tmp_path, monkeypatch):
+    path, flow = tmp_path / "records.sqlite", Flow("approval")
+    monkeypatch.setenv("STATEGATE_DATABASE_URL", f"sqlite:///{path}")
+    records.seed(path, flow, ["T-1"])
+
+    async def hasty(flow, run_id):
+        await asyncio.to_thread(_tools.execute_refund, run_id, "780.00", "Broken")
+
+    with pytest.raises(RuntimeError, match="before it was approved"):
+        await time_batch(Contender(hasty, None, None), flow, ["T-1"], 1)
+
+
 def test_the_chart_draws_bars_in_proportion():
     rows = [
         Row("stategate", "refund", 10, 50, 20, 40, 9_000, "temporal events", 32, 74),
@@ -138,6 +163,7 @@ def test_the_chart_draws_bars_in_proportion():
     [
         "--flow steps-0",
         "--only nobody",
+        "--rounds 0",
         "--latency nan",
         "--chart no/such/folder.svg",
         "--only dbos --flow steps-1000",

@@ -29,10 +29,15 @@ class History:
 
 @dataclass(frozen=True)
 class Contender:
-    """`run(flow, id)` ends when the write is made; the id is also the ticket's or the report's."""
+    """`run(flow, id)` ends when the write is made; the id is also the ticket's or the report's.
+
+    In a flow that waits, it ends once the run is known to wait, and `approve(id)` takes it from
+    there to the write.
+    """
 
     run: Callable[[Flow, str], Awaitable[object]]
     history: Callable[[str], Awaitable[History]]
+    approve: Callable[[str], Awaitable[object]]
 
 
 def names() -> list[str]:

@@ -44,6 +44,7 @@ async def converse(
     agent: str,
     ask: Callable[[list[Message]], Awaitable[Message]],
     call: Callable[[dict[str, str]], Awaitable[str]],
+    approval: Callable[[], Awaitable[object]],
 ) -> str:
     messages: list[Message] = [
         {"role": "system", "content": _tools.INSTRUCTIONS[agent]},
@@ -53,6 +54,8 @@ async def converse(
         reply = await ask(messages)
         messages.append(reply)
         for tool_call in reply["tool_calls"]:
+            if tool_call["function"]["name"] == _tools.REVIEWED:
+                await approval()
             result = await call(tool_call["function"])
             if tool_call["function"]["name"] in _tools.WRITES:
                 return result

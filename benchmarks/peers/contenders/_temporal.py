@@ -8,6 +8,7 @@ from datetime import timedelta
 from functools import partial
 from typing import Any
 
+from temporalio import workflow
 from temporalio.client import Client, Plugin
 from temporalio.worker import Worker
 from temporalio.worker.workflow_sandbox import SandboxedWorkflowRunner, SandboxRestrictions
@@ -19,9 +20,27 @@ TIMEOUT = timedelta(seconds=60)
 _ACTIVITY_SLOTS = 100  # The SDK's default.
 
 
+class Approvable:
+    """A workflow that waits for a signal. An update tells of the wait, so that nobody polls."""
+
+    _is_waiting = _is_approved = False
+
+    async def approval(self) -> None:
+        self._is_waiting = True
+        await workflow.wait_condition(lambda: self._is_approved)
+
+    @workflow.update
+    async def until_waiting(self) -> None:
+        await workflow.wait_condition(lambda: self._is_waiting)
+
+    @workflow.signal
+    def approve(self) -> None:
+        self._is_approved = True
+
+
 @asynccontextmanager
 async def serve(
-    workflow: type[Any], activities: Sequence[Callable[..., Any]], plugins: Sequence[Plugin] = ()
+    kind: type[Any], activities: Sequence[Callable[..., Any]], plugins: Sequence[Plugin] = ()
 ) -> AsyncIterator[Contender]:
     """Runs a worker for a workflow whose `run` takes the agent's name and the run's id."""
     client = await Client.connect(os.environ["TEMPORAL_ADDRESS"], plugins=plugins)
@@ -30,20 +49,26 @@ async def serve(
     restrictions = SandboxRestrictions.default.with_passthrough_modules("benchmarks")
 
     async def run(flow: Flow, run_id: str) -> object:
-        return await client.execute_workflow(
-            workflow.run, args=[flow.agent, run_id], id=run_id, task_queue=queue
+        handle = await client.start_workflow(
+            kind.run, args=[flow.agent, run_id], id=run_id, task_queue=queue
         )
+        return await (handle.execute_update("until_waiting") if flow.waits else handle.result())
+
+    async def approve(run_id: str) -> object:
+        handle = client.get_workflow_handle(run_id)
+        await handle.signal("approve")
+        return await handle.result()
 
     with ThreadPoolExecutor(_ACTIVITY_SLOTS) as threads:
         async with Worker(
             client,
             task_queue=queue,
-            workflows=[workflow],
+            workflows=[kind],
             activities=activities,
             activity_executor=threads,
             workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
         ):
-            yield Contender(run, partial(history, client))
+            yield Contender(run, partial(history, client), approve)
 
 
 async def history(client: Client, workflow_id: str) -> History:

@@ -11,6 +11,7 @@ from benchmarks.peers.contenders import database
 
 INSTRUCTIONS = {
     "refund": "Read the ticket, the ledger and the policy, then refund what the customer is owed.",
+    "approval": "Read the ticket, the ledger and the policy, then ask for the refund's review.",
     "steps": "Read every page of the statement in order, then save a report.",
 }
 PROMPT = "Begin."
@@ -77,6 +78,11 @@ def execute_refund(run: str, amount: str, reason: str) -> str:
     return f"Refunded {amount}: {reason}"
 
 
+def request_supervisor_review(run: str, amount: str, reason: str) -> str:
+    """Refund the amount once a supervisor has approved it."""
+    return execute_refund(run, amount, reason)
+
+
 def read_page(run: str, page: int) -> str:
     """Read one page of the statement."""
     [(text,)] = _db().execute("SELECT text FROM pages WHERE number = ?", (page,))
@@ -91,7 +97,14 @@ def save_report(run: str, summary: str) -> str:
 
 BY_AGENT: dict[str, list[Callable[..., str]]] = {
     "refund": [fetch_ticket_details, query_ledger, check_policy_limits, execute_refund],
+    "approval": [
+        fetch_ticket_details,
+        query_ledger,
+        check_policy_limits,
+        request_supervisor_review,
+    ],
     "steps": [read_page, save_report],
 }
 BY_NAME = {tool.__name__: tool for tools in BY_AGENT.values() for tool in tools}
-WRITES = ["execute_refund", "save_report"]
+REVIEWED = request_supervisor_review.__name__  # each contender waits before it calls this
+WRITES = ["execute_refund", REVIEWED, "save_report"]

@@ -9,6 +9,7 @@ from langchain.agents import create_agent
 from langchain.tools import ToolRuntime, tool
 from langchain_openai import ChatOpenAI
 from langgraph.checkpoint.sqlite.aio import AsyncSqliteSaver
+from langgraph.types import Command, interrupt
 
 from benchmarks.peers.contenders import MODEL, Contender, _checkpoints, _tools
 from benchmarks.peers.flows import Flow
@@ -43,6 +44,13 @@ def execute_refund(amount: str, reason: str, runtime: ToolRuntime[Context]) -> s
     return _tools.execute_refund(runtime.context.run_id, amount, reason)
 
 
+@tool(return_direct=True)
+def request_supervisor_review(amount: str, reason: str, runtime: ToolRuntime[Context]) -> str:
+    """Refund the amount once a supervisor has approved it."""
+    interrupt({"amount": amount})
+    return _tools.request_supervisor_review(runtime.context.run_id, amount, reason)
+
+
 @tool
 def read_page(page: int, runtime: ToolRuntime[Context]) -> str:
     """Read one page of the statement."""
@@ -57,6 +65,12 @@ def save_report(summary: str, runtime: ToolRuntime[Context]) -> str:
 
 TOOLS = {
     "refund": [fetch_ticket_details, query_ledger, check_policy_limits, execute_refund],
+    "approval": [
+        fetch_ticket_details,
+        query_ledger,
+        check_policy_limits,
+        request_supervisor_review,
+    ],
     "steps": [read_page, save_report],
 }
 
@@ -77,12 +91,17 @@ async def start() -> AsyncIterator[Contender]:
             for name, tools in TOOLS.items()
         }
 
-        async def run(flow: Flow, run_id: str) -> object:
-            return await agents[flow.agent].ainvoke(
-                {"messages": [{"role": "user", "content": _tools.PROMPT}]},
+        async def invoke(agent: str, given: object, run_id: str) -> object:
+            return await agents[agent].ainvoke(
+                given,
                 {"configurable": {"thread_id": run_id}},
                 context=Context(run_id),
                 durability="sync",  # As for all the others, a step is saved before the next starts.
             )
 
-        yield Contender(run, partial(_checkpoints.history, path, "thread_id"))
+        async def run(flow: Flow, run_id: str) -> object:
+            opening = {"messages": [{"role": "user", "content": _tools.PROMPT}]}
+            return await invoke(flow.agent, opening, run_id)
+
+        approve = partial(invoke, "approval", Command(resume=True))
+        yield Contender(run, partial(_checkpoints.history, path, "thread_id"), approve)

@@ -10,7 +10,7 @@ from temporalio import activity, workflow
 from temporalio.openai_agents import ModelActivityParameters, OpenAIAgentsPlugin
 
 from benchmarks.peers.contenders import MODEL, Contender, _tools
-from benchmarks.peers.contenders._temporal import TIMEOUT, serve
+from benchmarks.peers.contenders._temporal import TIMEOUT, Approvable, serve
 
 Context = RunContextWrapper[str]
 
@@ -47,6 +47,13 @@ async def execute_refund(context: Context, amount: str, reason: str) -> str:
 
 
 @function_tool
+async def request_supervisor_review(context: Context, amount: str, reason: str) -> str:
+    """Refund the amount once a supervisor has approved it."""
+    await workflow.instance().approval()
+    return await in_activity(_tools.request_supervisor_review, context, amount, reason)
+
+
+@function_tool
 async def read_page(context: Context, page: int) -> str:
     """Read one page of the statement."""
     return await in_activity(_tools.read_page, context, page)
@@ -60,12 +67,18 @@ async def save_report(context: Context, summary: str) -> str:
 
 TOOLS = {
     "refund": [fetch_ticket_details, query_ledger, check_policy_limits, execute_refund],
+    "approval": [
+        fetch_ticket_details,
+        query_ledger,
+        check_policy_limits,
+        request_supervisor_review,
+    ],
     "steps": [read_page, save_report],
 }
 
 
 @workflow.defn
-class OpenAIAgent:
+class OpenAIAgent(Approvable):
     @workflow.run
     async def run(self, name: str, run_id: str) -> str:
         agent = Agent(

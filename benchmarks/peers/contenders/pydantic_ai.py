@@ -13,7 +13,7 @@ from pydantic_ai.models.openai import OpenAIChatModel
 from temporalio import activity, workflow
 
 from benchmarks.peers.contenders import MODEL, Contender, _tools
-from benchmarks.peers.contenders._temporal import TIMEOUT, serve
+from benchmarks.peers.contenders._temporal import TIMEOUT, Approvable, serve
 
 
 def fetch_ticket_details(context: RunContext[str]) -> str:
@@ -44,6 +44,12 @@ async def execute_refund(context: RunContext[str], amount: str, reason: str) -> 
     )
 
 
+async def request_supervisor_review(context: RunContext[str], amount: str, reason: str) -> str:
+    """Refund the amount once a supervisor has approved it."""
+    await workflow.instance().approval()
+    return await execute_refund(context, amount, reason)
+
+
 async def save_report(context: RunContext[str], summary: str) -> str:
     """Save the report."""
     return await workflow.execute_activity(
@@ -67,12 +73,17 @@ AGENTS = {
     "refund": build(
         "refund", [fetch_ticket_details, query_ledger, check_policy_limits], execute_refund
     ),
+    "approval": build(
+        "approval",
+        [fetch_ticket_details, query_ledger, check_policy_limits],
+        request_supervisor_review,
+    ),
     "steps": build("steps", [read_page], save_report),
 }
 
 
 @workflow.defn
-class PydanticAgent(PydanticAIWorkflow):
+class PydanticAgent(PydanticAIWorkflow, Approvable):
     __pydantic_ai_agents__ = tuple(AGENTS.values())
 
     @workflow.run

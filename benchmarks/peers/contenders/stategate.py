@@ -2,6 +2,7 @@
 
 from collections.abc import AsyncIterator, Iterable
 from contextlib import AbstractAsyncContextManager, asynccontextmanager
+from dataclasses import replace
 from functools import partial
 
 from benchmarks.peers.contenders import Contender
@@ -14,7 +15,7 @@ from stategate.runtime.logs import configure_logging
 from stategate.runtime.worker import agent_worker
 from workflows.refund import refund
 
-AGENTS = (refund, steps)
+AGENTS = (refund, replace(refund, name="approval"), steps)
 
 
 @asynccontextmanager
@@ -23,14 +24,25 @@ async def serve(agents: Iterable[Agent]) -> AsyncIterator[Contender]:
     agents, database = list(agents), Database.from_env()
     database.migrate(*(agent.tools.metadata for agent in agents))
     client, deployment = await connect(), deploy(agents, database)
+    requests: dict[str, str] = {}
 
     async def run(flow: Flow, run_id: str) -> object:
-        given = {"ticket_id": run_id} if flow.agent == "refund" else {}
+        given = {} if flow.pages else {"ticket_id": run_id}
         handle = await RunHandle.start(client, deployment.agent(flow.agent), given, id=run_id)
+        if not flow.waits:
+            return await handle.result()
+        if not (pending := (await handle.until_waiting()).pending):
+            raise RuntimeError(f"{run_id} asked for no approval")
+        requests[run_id] = pending.request
+        return pending
+
+    async def approve(run_id: str) -> object:
+        handle = RunHandle(client, run_id)
+        await handle.approve(requests.pop(run_id), by="dana")
         return await handle.result()
 
     async with agent_worker(client, deployment):
-        yield Contender(run, partial(history, client))
+        yield Contender(run, partial(history, client), approve)
 
 
 def start() -> AbstractAsyncContextManager[Contender]:

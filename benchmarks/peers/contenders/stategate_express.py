@@ -8,4 +8,4 @@ from benchmarks.peers.contenders.stategate import AGENTS, serve
 
 
 def start() -> AbstractAsyncContextManager[Contender]:
-    return serve(replace(agent, people=False, express=True) for agent in AGENTS)
+    return serve(replace(agent, people=agent.name == "approval", express=True) for agent in AGENTS)

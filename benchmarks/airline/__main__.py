@@ -1,4 +1,4 @@
-"""python -m benchmarks.airline --data DIR [--decisions FILE] [--live] [--json]"""
+"""python -m benchmarks.airline --data DIR [--decisions FILE] [--live] [--bill] [--json]"""
 
 import asyncio
 import json
@@ -11,6 +11,7 @@ from typing import TextIO
 import click
 
 from benchmarks.airline.agent import airline
+from benchmarks.airline.bill import WAYS, simulate
 from benchmarks.airline.data import Json, Recording, load_database, recordings
 from benchmarks.airline.judging import judge
 from benchmarks.airline.scores import COUNTS, score
@@ -27,9 +28,16 @@ from stategate.replay import Judgement
 @click.option("--live", is_flag=True, help="Also play the passing runs through Temporal.")
 @click.option("--limit", type=click.IntRange(1), help="Play only so many, those with writes first.")
 @click.option("--prove", is_flag=True, help="Also check the graph's promises.")
+@click.option("--bill", is_flag=True, help="Also simulate the passing runs' bill for input.")
 @json_option
 def main(
-    data: Path, decisions: TextIO | None, live: bool, limit: int | None, prove: bool, as_json: bool
+    data: Path,
+    decisions: TextIO | None,
+    live: bool,
+    limit: int | None,
+    prove: bool,
+    bill: bool,
+    as_json: bool,
 ) -> None:
     """Judge tau-bench's recorded airline runs by the airline agent's gate."""
     with TemporaryDirectory() as folder:
@@ -48,6 +56,11 @@ def main(
             "calls_per_cpu_second": round(calls / max(seconds, 1e-6)),
             **score(judged),
         }
+        if bill:
+            try:
+                report["bill"] = simulate(data, [each for each in judged if each[0].passed])
+            except OSError as error:
+                raise click.UsageError(f"--bill needs the policies and tools: {error}") from None
         if decisions:
             decisions.writelines(_line(each) for _, judgements in judged for each in judgements)
         if live:
@@ -99,6 +112,12 @@ def _print(report: Json) -> None:
     say(f"\n{report['calls']:,} calls, {report['calls_per_cpu_second']:,} a second of CPU time")
     for name, status in report.get("promises", {}).items():
         say(f"{status}: {name}")
+    if bill := report.get("bill"):
+        say("\nSimulated input of the passing runs, in thousands of tokens at the full price")
+        print_table(
+            ["Caching", "Start", *(way.capitalize() for way in WAYS)],
+            ([x["caching"], x["start"], *(f"{x[way] / 1000:,.0f}" for way in WAYS)] for x in bill),
+        )
     if live := report.get("live"):
         say(f"\nWrites of {live['runs']} runs through Temporal: {live['writes']}")
         shown = ("run", "message", "tool", "outcome", "fields")

@@ -86,6 +86,7 @@ class Prompt:
     must_call: bool
     max_tokens: int
     seed: int | None = None
+    passing: int = 0  # the last so many messages, which the next request will not have there
 
 
 @dataclass(frozen=True)

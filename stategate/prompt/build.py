@@ -30,7 +30,8 @@ def build_prompt(
     tools = tuple(ToolSpec(each.name, each.description, each.parameters) for each in need.offered)
     parts = sections(instructions, transcript, state_prompt, [tool.name for tool in tools])
     messages = tuple(message for part in parts.values() for message in part)
-    return Prompt(messages, tools, need.must_call, max_tokens, seed)
+    passing = len(parts["scratchpad"]) + len(parts["state"])
+    return Prompt(messages, tools, need.must_call, max_tokens, seed, passing)
 
 
 def sections(

@@ -228,6 +228,19 @@ async def test_a_call_is_forced_only_where_that_costs_no_reasoning(kind):
     assert all("cache" in body and "seed" not in body for body in bodies)
 
 
+@of(Anthropic, Bedrock)
+async def test_the_cache_is_marked_before_a_states_prompt(kind):
+    result = (Called("", (Call("c1", ASK.tools[0].name, "{}"),)), Returned("c1", "LASTING"))
+    messages = (*ASK.messages, *result, Said("user", "PASSING"))
+    with kind(lambda _: LOOK) as server:
+        for passing in (0, 1):
+            await server.model().complete(replace(ASK, messages=messages, passing=passing))
+    bodies = [json.dumps(turn.body["messages"]) for turn in server.requests]
+    between = [body.partition("LASTING")[2].partition("PASSING")[0] for body in bodies]
+    assert ["cache" in each for each in between] == [False, True]
+    assert not server.refusals
+
+
 async def test_another_server_with_anthropics_api_is_asked_for_a_call_in_words():
     with Anthropic(lambda _: LOOK) as server:
         await server.model("anthropic:smollm3").complete(ASK)

@@ -62,7 +62,7 @@ class Direct(ABC):
         return ending
 
     async def _request(self, prompt: Prompt, on_words: OnWords | None) -> ai.ModelResponse:
-        messages = history.translated(self.endpoint.model, prompt.messages)
+        messages = history.translated(self.endpoint.model, prompt.messages, prompt.passing)
         tools = [
             ToolDefinition(
                 name=tool.name,

@@ -27,10 +27,11 @@ def layout(response: ai.ModelResponse) -> dict[str, Any]:
     return {"parts": parts, "provider": response.provider_name} if is_needed else {}
 
 
-def translated(model: str, messages: Sequence[Message]) -> list[ai.ModelMessage]:
+def translated(model: str, messages: Sequence[Message], passing: int) -> list[ai.ModelMessage]:
+    """A cache is read only up to a mark, so one goes before the `passing` messages at the end."""
     history: list[ai.ModelMessage] = []
     names: dict[str, str] = {}
-    for message in messages:
+    for number, message in enumerate(messages):
         part: ai.ModelRequestPart
         if isinstance(message, Returned):
             name = names.get(message.call_id, "tool")
@@ -47,12 +48,21 @@ def translated(model: str, messages: Sequence[Message]) -> list[ai.ModelMessage]
         else:
             media = [ai.BinaryContent(each.data, media_type=each.type) for each in message.media]
             # Vendors refuse a message without words.
-            part = ai.UserPromptPart([message.text if message.text.strip() else "(empty)", *media])
+            words = message.text if message.text.strip() else "(empty)"
+            is_marked = number == len(messages) - passing and _is_from_user(messages[:number])
+            part = ai.UserPromptPart([*([ai.CachePoint()] if is_marked else []), words, *media])
         if history and isinstance(last := history[-1], ai.ModelRequest):
             last.parts = [*last.parts, part]
         else:
             history.append(ai.ModelRequest([part]))
     return history
+
+
+def _is_from_user(messages: Sequence[Message]) -> bool:
+    """Of the last one. Not every vendor takes a mark after any other."""
+    return any(
+        isinstance(x, Returned) or (isinstance(x, Said) and x.role == "user") for x in messages[-1:]
+    )
 
 
 def _parts(message: Said | Called, kept: list[dict[str, Any]]) -> Iterator[ai.ModelResponsePart]:

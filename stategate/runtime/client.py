@@ -104,6 +104,10 @@ class RunHandle:
 
     async def watch(self, every: float = 0) -> AsyncIterator[Status]:
         """Each new status, until the run has ended. `every` is the least time between two."""
+        async for status in self._watch(every):
+            yield status
+
+    async def _watch(self, every: float = 0, *, past_steps: bool = False) -> AsyncIterator[Status]:
         news, last = News(self._client, self.id), None
         while True:
             if (status := await self.status()) != last:
@@ -112,14 +116,14 @@ class RunHandle:
                 return
             await asyncio.sleep(every)
             with self._errors():
-                await news.wait()
+                await news.wait(past_steps=past_steps)
                 if news.is_cut_short:  # it answers queries as it last stood
                     require_not_cut_short(await self._handle.describe())
 
     async def until_waiting(self, on_stall: Callable[[Stalled], object] | None = None) -> Status:
         """The status once the run waits, or has ended. `on_stall` hears each cause."""
         told = None
-        async for status in self.watch():
+        async for status in self._watch(past_steps=on_stall is None):
             if status.is_waiting:
                 break
             if status.stalled and status.stalled != told and on_stall:

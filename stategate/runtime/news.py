@@ -2,8 +2,11 @@
 
 from temporalio.api.common.v1 import WorkflowExecution
 from temporalio.api.enums.v1 import EventType
+from temporalio.api.history.v1 import HistoryEvent
 from temporalio.api.workflowservice.v1 import GetWorkflowExecutionHistoryRequest
 from temporalio.client import Client
+
+from stategate.runtime.scheduling import BOARD
 
 _CUT_SHORT = {
     EventType.EVENT_TYPE_WORKFLOW_EXECUTION_TERMINATED,
@@ -18,9 +21,13 @@ class News:
         self._client, self._id = client, workflow_id
         self._token = b""
         self.is_cut_short = False
+        self._is_at_work = False
 
-    async def wait(self) -> None:
-        """Until the status may differ from any that was read before the last `wait` returned."""
+    async def wait(self, *, past_steps: bool = False) -> None:
+        """Until the status may differ from any that was read before the last `wait` returned.
+
+        With `past_steps`, not after a workflow task that has ordered another step.
+        """
         while True:
             request = GetWorkflowExecutionHistoryRequest(
                 namespace=self._client.namespace,
@@ -36,5 +43,15 @@ class News:
             self._token = page.next_page_token
             kinds = {each.event_type for each in page.history.events}
             self.is_cut_short = not kinds.isdisjoint(_CUT_SHORT)
-            if not self._token or EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED in kinds:
+            for each in page.history.events:
+                self._note(each)
+            has_moved = EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED in kinds
+            if not self._token or (has_moved and not (past_steps and self._is_at_work)):
                 return
+
+    def _note(self, event: HistoryEvent) -> None:
+        if event.event_type == EventType.EVENT_TYPE_WORKFLOW_TASK_COMPLETED:
+            self._is_at_work = False
+        elif event.event_type == EventType.EVENT_TYPE_ACTIVITY_TASK_SCHEDULED:
+            name = event.activity_task_scheduled_event_attributes.activity_type.name
+            self._is_at_work |= name != BOARD

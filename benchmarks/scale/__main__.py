@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from benchmarks.peers.report import markdown
-from benchmarks.scale import counts, parked, throughput
+from benchmarks.scale import conversation, counts, parked, throughput
 from benchmarks.scale.rig import Rig, Row, command_ms, start_rig
 from stategate.cli.console import json_option, print_json
 from stategate.errors import StategateError
@@ -24,6 +24,7 @@ PARTS: dict[str, Callable[..., Awaitable[list[Row]]]] = {
     "counts": counts.measure,
     "slow-model": throughput.slow_model,
     "workers": throughput.workers,
+    "conversation": conversation.measure,
     "parked": parked.measure,
 }
 

@@ -6,7 +6,6 @@ from typing import cast
 
 from sqlalchemy import Connection
 
-from stategate import journal
 from stategate.engine import rechecking, stalls
 from stategate.engine.deployment import Deployment
 from stategate.engine.extension import EXTENSIONS
@@ -28,7 +27,7 @@ from stategate.engine.steps import (
     undo,
 )
 from stategate.engine.steps.spend import charge
-from stategate.engine.views import replayed
+from stategate.engine.views import caught_up
 from stategate.engine.write import recorded, write_step
 from stategate.gate import needs
 from stategate.gate.advance import end
@@ -149,20 +148,22 @@ def _progress(step: Step, done: Done) -> Progress:
         hear_caller.report(step, done, made)
     if after["do"] == "finish":
         made["result"] = result_of(run)
-    elif not (isinstance(done.need, needs.Wait) and done.need.is_for_decision):
+    elif not isinstance(done.need, needs.Wait):
         step.deployment.views.keep(done.view)
+    elif not done.need.is_for_decision or (run.request and run.request.asked.confirmation):
+        step.deployment.views.keep(done.view, is_idle=True)
     return made
 
 
 async def _open(deployment: Deployment, order: Order) -> tuple[Step, Done | None]:
     if order["do"] == "start":
         return await in_thread(start.start, deployment, order)
-    cached = deployment.views.take(order["run"], order["head"])
-    if cached and not cached.trails:
+    cached = deployment.views.take(order["run"])
+    if cached and cached.head.hash == order["head"] and not cached.trails:
         return Step(deployment, order, cached), None
 
     def load(connection: Connection) -> tuple[Step, Done | None]:
-        view = cached or replayed(journal.chain(connection, order["run"], order["head"]))
+        view = caught_up(connection, order["run"], order["head"], cached)
         step = Step(deployment, order, view)
         return step, recorded(connection, step)
 

@@ -1,22 +1,26 @@
 """A run as of one journal head, and the cache that spares reading the journal at each step."""
 
+import sys
 import threading
 from collections import OrderedDict
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 from datetime import datetime
 
+from sqlalchemy import Connection
+
 from stategate.errors import StategateError
 from stategate.gate.events import Event, Started
 from stategate.gate.fold import after, begin
-from stategate.gate.run import Run
-from stategate.journal import Entry, Head
-from stategate.jsondata import Json
+from stategate.gate.run import Known, Run
+from stategate.journal import Entry, Head, chain, chain_after
+from stategate.jsondata import Json, size_of
 from stategate.ledger import Reservation
 from stategate.models.messages import Prompt
-from stategate.prompt.transcript import Transcript
+from stategate.prompt.transcript import Note, Transcript
 
-CACHED_RUNS = 1000
+CACHED_RUNS = 1000  # that are at work
+IDLE_BYTES = 64 * 2**20  # of those that wait for a user or a caller
 
 
 @dataclass(frozen=True)
@@ -62,25 +66,69 @@ def replayed(entries: Iterable[Entry], view: View | None = None) -> View:
     return View(view.run, view.transcript, head)
 
 
+def caught_up(connection: Connection, run_id: str, head: str, known: View | None) -> View:
+    """The view at a head. Of a run that other workers have had since, only their steps are read."""
+    if known and known.head.hash == head:
+        return known
+    if known and (entries := chain_after(connection, run_id, known.head, head)):
+        return replayed(entries, known)
+    return replayed(chain(connection, run_id, head))
+
+
+def weight_of(view: View) -> int:
+    """Roughly the bytes that it keeps alive."""
+    run, transcript = view.run, view.transcript
+    texts = [*transcript.opening, transcript.summary, *run.words]
+    texts += (each.text for each in transcript.known.values())
+    for item in transcript.items:
+        texts += [item.text] if isinstance(item, Note) else (x.reply for x in item.exchanges)
+    records = len(run.way) + len(run.made) + len(run.changes) + len(run.effects) + len(run.denials)
+    small = len(texts) + len(run.keys) + len(run.secrets)
+    facts = sum(map(_size_of_fact, run.facts.values()))
+    return 16_000 + facts + 2_000 * records + 200 * small + sum(map(sys.getsizeof, texts))
+
+
+def _size_of_fact(known: Known) -> int:
+    return 4 * size_of(known.value)  # as objects, and once more typed
+
+
 class Views:
-    """The views of runs that are at work on this worker. A view is taken out for its next step."""
+    """The views of this worker's runs. A view is taken out for its next step.
+
+    Runs that wait are kept apart and by weight, so that no number of them displaces one at work.
+    """
 
     def __init__(self) -> None:
-        self._views: OrderedDict[str, View] = OrderedDict()
+        self._working: OrderedDict[str, View] = OrderedDict()
+        self._idle: OrderedDict[str, tuple[View, int]] = OrderedDict()
+        self._idle_bytes = 0
         self._lock = threading.Lock()
 
-    def take(self, run_id: str, head: str) -> View | None:
+    def take(self, run_id: str) -> View | None:
+        """At whichever head this worker left it."""
         with self._lock:
-            view = self._views.pop(run_id, None)
-        return view if view and view.head.hash == head else None
+            return self._pop(run_id)
 
     def is_ready(self, run_id: str) -> bool:
         """Whether a model call is reserved, which only this process knows of."""
-        view = self._views.get(run_id)
+        view = self._working.get(run_id)
         return view is not None and view.ready is not None
 
-    def keep(self, view: View) -> None:
+    def keep(self, view: View, *, is_idle: bool = False) -> None:
+        weight = weight_of(view) if is_idle else 0
         with self._lock:
-            self._views[view.run.id] = view
-            if len(self._views) > CACHED_RUNS:
-                self._views.popitem(last=False)
+            self._pop(view.run.id)
+            if not is_idle:
+                self._working[view.run.id] = view
+            elif weight <= IDLE_BYTES:
+                self._idle[view.run.id] = view, weight
+                self._idle_bytes += weight
+            if len(self._working) > CACHED_RUNS:
+                self._working.popitem(last=False)
+            while self._idle_bytes > IDLE_BYTES:
+                self._pop(next(iter(self._idle)))
+
+    def _pop(self, run_id: str) -> View | None:
+        view, weight = self._idle.pop(run_id, (None, 0))
+        self._idle_bytes -= weight
+        return self._working.pop(run_id, view)

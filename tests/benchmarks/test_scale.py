@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.scale import counts, parked, throughput
+from benchmarks.scale import conversation, counts, parked, throughput
 from benchmarks.scale.__main__ import main, table
 from benchmarks.scale.agents import REFUNDS
 from benchmarks.scale.rig import Rig
@@ -50,6 +50,12 @@ async def test_the_slow_model_is_called_in_both_modes(rig, monkeypatch):
         ("express", 25),
     ]
     assert all(row["Most calls open"] >= 1 for row in rows)
+
+
+async def test_a_conversation_is_measured_early_and_late(rig):
+    rows = await conversation.measure(rig, runs=10)
+    assert [row["Workers in turn"] for row in rows] == [1, 2]
+    assert rows[0]["Message 1, CPU ms"] > 0 < rows[0]["Message 10, CPU ms"]
 
 
 async def test_the_manuals_express_agent_pays_a_refund(world, monkeypatch):

@@ -4,7 +4,9 @@ import json
 import re
 import unicodedata
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Iterable, Iterator, Sequence, Set
+from copy import copy
 from decimal import Decimal
 from functools import lru_cache
 from typing import Any, Literal, get_origin
@@ -43,12 +45,26 @@ class _Index:
     """Finds any of many texts, in time that does not grow with their number."""
 
     def __init__(self, forms: Iterable[str]) -> None:
-        self.forms = set(forms)
-        self._sorted = sorted(self.forms)
-        self._lengths: dict[str, set[int]] = {}
-        for form in self.forms:
-            self._lengths.setdefault(form[:_START], set()).add(len(form))
-        self._initials = {start[0] for start in self._lengths}
+        self.forms: set[str] = set()
+        self._sorted: list[str] = []
+        self._lengths: dict[str, frozenset[int]] = {}
+        self._initials: set[str] = set()
+        self._add(forms)
+
+    def with_more(self, forms: Iterable[str]) -> "_Index":
+        index = copy(self)
+        index._add(forms)
+        return index
+
+    def _add(self, forms: Iterable[str]) -> None:
+        """It changes no container, since a copy shares them."""
+        new = set(forms) - self.forms
+        self.forms, self._sorted = self.forms | new, sorted([*self._sorted, *new])
+        self._initials, self._lengths = self._initials | {x[0] for x in new}, self._lengths.copy()
+        for form in new:
+            self._lengths[form[:_START]] = self._lengths.get(form[:_START], frozenset()) | {
+                len(form)
+            }
 
     def spans(self, text: str) -> Iterator[tuple[int, int]]:
         """Of each form, and of what a cut has left of one."""
@@ -93,11 +109,23 @@ class Mask:
         verbatim: Set[str] = frozenset(),
     ) -> None:
         self._keys, self._places = keys, places
-        self._given = given = set(secrets)
-        free = given - verbatim
+        self._given: set[str] = set()
+        self._written = self._squeezed = _Index(())
+        self._add(secrets, verbatim)
+
+    def with_more(self, secrets: Iterable[str]) -> "Mask":
+        mask = copy(self)
+        mask._add(secrets, frozenset())
+        return mask
+
+    def _add(self, secrets: Iterable[str], verbatim: Set[str]) -> None:
+        given = set(secrets)
+        self._given, free = self._given | given, given - verbatim
         forms = (form for each in given for form in _forms(each) if form.strip())
-        self._written = _Index([*forms, *(form for each in free for form in _amounts(each))])
-        self._squeezed = _Index(filter(None, map(_squeezed, free)))
+        self._written = self._written.with_more(
+            [*forms, *(form for each in free for form in _amounts(each))]
+        )
+        self._squeezed = self._squeezed.with_more(filter(None, map(_squeezed, free)))
 
     def __call__(self, value: Any, key: str = "") -> Any:
         if not (self._written.forms or self._places) or value is None or isinstance(value, bool):
@@ -176,7 +204,16 @@ def masked(value: Any, secrets: Sequence[str]) -> Any:
     return _mask_of(tuple(secrets))(value) if secrets else value
 
 
-_mask_of = lru_cache(maxsize=64)(Mask)
+@lru_cache(maxsize=64)
+def _mask_of(secrets: tuple[str, ...]) -> Mask:
+    """A run only adds to its secrets, so those that it had before need no second look."""
+    known = next((x for x in list(_LATELY) if secrets[: len(x[0])] == x[0]), None)
+    mask = known[1].with_more(secrets[len(known[0]) :]) if known else Mask(secrets)
+    _LATELY.appendleft((secrets, mask))
+    return mask
+
+
+_LATELY: deque[tuple[tuple[str, ...], Mask]] = deque(maxlen=64)
 
 
 def found_in(text: str, secrets: Iterable[str]) -> tuple[str, ...]:

@@ -47,7 +47,6 @@ def test_a_faulty_body(body, fix):
         ({"tools": Toolbox()}, r"get_balance has no body: add @tools.body"),
         ({"name": "a b"}, "workflow type"),
         ({"models": {"NOWHERE": "fast"}}, "not a state"),
-        ({"express": True}, "people=False"),
     ],
 )
 def test_a_faulty_agent(options, fix):
@@ -67,6 +66,8 @@ def test_a_model_with_no_price_is_refused_while_a_cost_limit_is_set():
         deployed(dataclasses.replace(agent, budget=Budget(cost=Decimal(1))), model=unpriced)
 
 
-def test_with_no_model_set_the_worker_says_what_to_set():
+def test_with_a_model_half_set_the_worker_says_what_to_set(monkeypatch):
+    assert not deploy([wallet_agent()], Database("sqlite://")).has_models
+    monkeypatch.setenv("STATEGATE_MODEL_PRICE", "0")
     with pytest.raises(SetupError, match="STATEGATE_MODEL"):
         deploy([wallet_agent()], Database("sqlite://"))

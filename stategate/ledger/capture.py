@@ -1,10 +1,10 @@
 """The rows that a write changed, as a database reports them, made into a change set."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from datetime import datetime
 from decimal import Decimal
-from typing import Any, Protocol, TypeVar
+from typing import Any
 
 from sqlalchemy import Table, TypeDecorator
 
@@ -13,7 +13,6 @@ from stategate.gate.changes import Change
 from stategate.jsondata import MAX_ARGUMENT_BYTES, Json, canonical, digest
 from stategate.ledger.columns import EXACT
 
-T = TypeVar("T")
 _LONGEST_VALUE = MAX_ARGUMENT_BYTES  # so whatever a model wrote is shown whole
 MAX_ROWS = 10_000  # that one statement is followed for; far more than a change set holds
 
@@ -67,29 +66,10 @@ class Clock:
 
 @dataclass
 class Contention:
-    """What the attempts at one transaction have learnt of other writers."""
+    """What the attempts at one transaction have learnt, mostly of other writers."""
 
     overtaken: dict[Any, int] = field(default_factory=dict)  # how often, by table
-
-
-class Watch(Protocol):
-    """Follows what bodies do in one transaction."""
-
-    clock: Clock
-
-    def read(self, work: Callable[[], T]) -> T:
-        """Hold the rows that the work reads until the transaction ends."""
-
-    def write(self, work: Callable[[], T], *, is_last: bool) -> tuple[T, list[RowChange]]:
-        """The work may run again. After the last write, deferred triggers fire too."""
-
-    def trial(self, work: Callable[[], T]) -> T:
-        """Undo the work, and hold the rows that it saw as they were."""
-
-    def confirm(self) -> None:
-        """Raise `Overtaken` unless all that was read is still so, and keep it so."""
-
-    def close(self) -> None: ...
+    needs_savepoints: bool = False  # for a `Db` on PostgreSQL: the transaction outlives an error
 
 
 def change_set(
@@ -106,7 +86,7 @@ def change_set(
         values, table = row.after or row.before or {}, row.shape.name
         key = table, canonical({name: values.get(name) for name in key_names.get(table, ())})
         if key not in noted:
-            others.append(_change(row))
+            others.append(change_of(row))
         elif half := outcomes.get(key):  # without a primary key, an update is two rows
             outcomes[key] = replace(
                 row, before=row.before or half.before, after=row.after or half.after
@@ -118,11 +98,11 @@ def change_set(
             changes[place] = _with_amounts(changes[place], row.shape)
         last = noted[key][-1]
         if (row.after is None) != (changes[last].op == "delete"):
-            others.append(_change(row))
+            others.append(change_of(row))
         else:
             earlier = [changes[place] for place in noted[key]]
             changes[last] = _as_it_turned_out(earlier, row, tables.get(row.shape.name))
-    return tuple(map(_abridged, (*changes, *others)))
+    return tuple(map(abridged, (*changes, *others)))
 
 
 def as_declared(row: RowChange, table: Table | None) -> RowChange:
@@ -137,7 +117,7 @@ def as_declared(row: RowChange, table: Table | None) -> RowChange:
     return replace(row, shape=row.shape.renamed(names), before=before, after=after)
 
 
-def _abridged(change: Change) -> Change:
+def abridged(change: Change) -> Change:
     """Nobody reads a file in a request, and its hash changes whenever it does."""
     before = {name: _short(value) for name, value in change.before.items()}
     after = {name: _short(value) for name, value in change.after.items()}
@@ -151,7 +131,7 @@ def _short(value: Any) -> Any:
     return value
 
 
-def _change(row: RowChange) -> Change:
+def change_of(row: RowChange) -> Change:
     before, after, shape = row.before, row.after, row.shape
     key = {name: (after or before or {})[name] for name in shape.key}
     if before is None or after is None:

@@ -22,6 +22,7 @@ from sqlalchemy.sql import visitors
 
 from stategate.errors import DefinitionError, Refusal
 from stategate.gate.changes import Change
+from stategate.ledger.room import Room
 from stategate.ledger.rows import (
     Rows,
     Values,
@@ -44,11 +45,22 @@ class Db:
     ORM class. A `key` is the primary key's value, or a dict if it has several columns.
     """
 
-    def __init__(self, connection: Connection, seed: str = "", writable: bool = False) -> None:
+    def __init__(
+        self,
+        connection: Connection,
+        seed: str = "",
+        writable: bool = False,
+        *,
+        room: Room | None = None,
+        savepoints: bool = True,
+    ) -> None:
         self.changes: list[Change] = []
         self._connection = connection
         self._seed = seed
-        self._writable = writable
+        self._writable, self._room = writable, room
+        # A body may catch a Refusal and go on. PostgreSQL allows that only after a savepoint.
+        self._savepoints = savepoints and connection.dialect.name == "postgresql"
+        self.failure: Exception | None = None  # of the first write that failed
         self._ids_made = 0
 
     def all(self, query: SelectBase) -> Sequence[Row[Any]]:
@@ -138,13 +150,19 @@ class Db:
             raise DefinitionError(
                 f"only a write tool may change {table.fullname}; reads and invariants may not"
             )
-        # A body may catch a Refusal and go on. PostgreSQL allows that only after a savepoint.
-        needs_savepoint = self._connection.dialect.name == "postgresql"
+        if self._room:
+            self._room.require(0)
         try:
-            with self._connection.begin_nested() if needs_savepoint else nullcontext():
+            with self._connection.begin_nested() if self._savepoints else nullcontext():
                 yield rows_of(table)
-        except DBAPIError as error:
-            raise refusal_for(error, table) or error from None
+        except Exception as error:
+            refusal = refusal_for(error, table) if isinstance(error, DBAPIError) else None
+            self.failure = self.failure or refusal or error
+            if refusal:
+                raise refusal from None
+            raise
+        if self._room:
+            self._room.note(self.changes[-1])
 
     def _find(self, rows: Rows, given: Any) -> tuple[Values, Values]:
         key = _key(rows, given)

@@ -1,15 +1,17 @@
 """What a body reaches the database by: a `Db`, or SQLAlchemy's `Connection` or `Session`."""
 
+import itertools
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection
+from sqlalchemy import Connection, event
 from sqlalchemy.exc import DBAPIError, MultipleResultsFound, NoResultFound, StatementError
 
 from stategate.errors import Refusal
 from stategate.ledger.db import Db
+from stategate.ledger.room import Room
 from stategate.ledger.rows import is_bad_value, refusal_for
 from stategate.storage.borrowers import TimeLimit, within
 from stategate.storage.lent import Lent
@@ -22,10 +24,21 @@ def is_handle(kind: object) -> bool:
 
 
 class Handles:
-    """Those of one call of a body. All are on one connection, and none can commit it."""
+    """Those of one call of a body. All are on one connection, and none can commit it.
 
-    def __init__(self, connection: Lent, seed: str = "", *, writable: bool = False) -> None:
-        self.db = Db(connection, seed, writable)
+    Only a body that is given `room` may write.
+    """
+
+    def __init__(
+        self,
+        connection: Lent,
+        seed: str = "",
+        *,
+        room: Room | None = None,
+        savepoints: bool = False,
+    ) -> None:
+        self.db = Db(connection, seed, room is not None, room=room, savepoints=savepoints)
+        self._room = room
         self._connection = connection
         self._sessions: dict[type[Any], Any] = {}
         self._ending = ExitStack()
@@ -40,7 +53,13 @@ class Handles:
         if kind not in self._sessions:
             session = kind(bind=self._connection, join_transaction_mode="create_savepoint")
             self._sessions[kind] = session
+            if self._room:
+                _count_pending(session, self._room)
         return self._sessions[kind]
+
+    def went_on_after_failure(self, ending: Exception | None) -> bool:
+        """Whether the body caught the error of a `Db`'s write, and did not end with it."""
+        return self.db.failure not in (None, ending)
 
     def _take_savepoint(self) -> None:
         """A `Db` needs one only if the transaction has to outlive an error."""
@@ -82,6 +101,16 @@ class Handles:
         finally:
             for session in reversed(self._sessions.values()):
                 session.close()
+
+
+def _count_pending(session: Any, room: Room) -> None:
+    """The database hears of new objects only at a flush."""
+    added = itertools.count(1)
+
+    @event.listens_for(session, "transient_to_pending")
+    def count(session: Any, _: object) -> None:
+        if next(added) % 256 == 0:
+            room.expect(len(session.new))
 
 
 def _is_session(kind: object) -> bool:

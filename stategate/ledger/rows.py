@@ -17,7 +17,7 @@ from stategate.storage.errors import is_transient, sqlstate
 
 Values = Mapping[str, Any]
 
-HELD = "stategate_held"  # marks a statement whose only row the one before it has locked
+HELD = "/* stategate: held */"  # marks a statement whose only row the one before it has locked
 _DEFAULT_SCALE = 10
 _NOT_ALLOWED = "42501"
 _TOO_BIG = "54"  # as for a text that no index can hold
@@ -69,7 +69,7 @@ class Rows:
         self._lock = table.select().where(*by_key).with_for_update(key_share=True)
         self._insert = table.insert().returning(table)
         update = table.update().where(*by_key).returning(table)
-        self._update = update.execution_options(**{HELD: True})
+        self._update = update.prefix_with(HELD, dialect="postgresql")
         self._delete = table.delete().where(*by_key).returning(table)
 
     def lock(self, connection: Connection, key: Values) -> Values | None:

@@ -8,20 +8,21 @@ import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, TypeVar, cast
 
-from sqlalchemy import Dialect, Enum, MetaData, Table, Uuid
+from sqlalchemy import Column, Dialect, Enum, MetaData, Table, Uuid
 
 from stategate.errors import Refusal
 from stategate.jsondata import Json
 from stategate.ledger.capture import MAX_ROWS, Clock, RowChange, Shape, Unaccountable
 from stategate.ledger.columns import stored_type, to_json
+from stategate.ledger.room import Room
 from stategate.storage.lent import Lent
 
 T = TypeVar("T")
 _Place = tuple[Any, ...]  # a rowid, or the key of a table that has none
-_Check = Callable[[str, _Place], None]
+_Check = Callable[[str, _Place, Json], None]
 _WRITES = (sqlite3.SQLITE_INSERT, sqlite3.SQLITE_UPDATE, sqlite3.SQLITE_DELETE)
 _HARMLESS = (
     sqlite3.SQLITE_READ,
@@ -60,20 +61,23 @@ class SqliteWatch:
             )
         return result
 
-    def write(self, work: Callable[[], T], *, is_last: bool) -> tuple[T, list[RowChange]]:
-        return self._reporter.during(work, self._require_readable), list(self._changes())
+    def write(
+        self, work: Callable[[Room], T], left: int, *, is_last: bool
+    ) -> tuple[T, list[RowChange]]:
+        room = Room(left, self._declared)
 
-    def _require_readable(self, name: str, place: _Place) -> None:
+        def check(name: str, place: _Place, row: Json) -> None:
+            self._require_readable(name, place, row)
+            room.wrote(1, row.values(), self._changes)
+
+        return self._reporter.during(lambda: work(room), check), list(self._changes())
+
+    def _require_readable(self, name: str, place: _Place, row: Json) -> None:
         """Enums and UUIDs are written from any text, and then no query could read the row."""
-        table, dialect = self._declared.get(name), self._connection.dialect
-        columns = table.c if table is not None else ()
-        picky = [each for each in columns if isinstance(stored_type(each), Enum | Uuid)]
-        if not (picky and (row := self._reporter.row(name, place))):
-            return
         held = self._reporter.touched[name, place] or {}
-        for column in picky:
-            convert = stored_type(column).dialect_impl(dialect).result_processor(dialect, None)
-            if convert and (value := row.get(column.name)) != held.get(column.name):
+        for column, convert in _readers(self._declared.get(name), self._connection.dialect):
+            value = row.get(column.name)
+            if value != held.get(column.name) and isinstance(stored_type(column), Enum | Uuid):
                 try:
                     convert(value)
                 except (ValueError, TypeError, LookupError):
@@ -152,7 +156,7 @@ class _Reporter:
             self._driver.execute(f"PRAGMA temp.user_version = {version}")
 
     def during(self, work: Callable[[], T], check: _Check | None = None) -> T:
-        """`check` may refuse each row as soon as it is written."""
+        """`check` may refuse each row as it was, and as soon as it is written."""
         self._check = check
         self.touched, self.numbered, self._objection, self._is_on = {}, set(), None, True
         self._unnumbered.clear()
@@ -175,7 +179,8 @@ class _Reporter:
 
     def _old(self, name: str, *place: Any) -> None:
         if (name, place) not in self.touched:
-            self._note(name, place, self.row(name, place))
+            self._note(name, place, row := self.row(name, place))
+            self._show(name, place, row)
 
     def _new(self, name: str, *place: Any) -> None:
         if name in self._unnumbered:
@@ -183,9 +188,12 @@ class _Reporter:
             self.numbered.add((name, place))
         if (name, place) not in self.touched:
             self._note(name, place, None)
+        self._show(name, place, self.row(name, place))
+
+    def _show(self, name: str, place: _Place, row: Json | None) -> None:
         try:
-            if self._check:
-                self._check(name, place)
+            if self._check and row:
+                self._check(name, place, row)
         except Refusal as refusal:
             self._objection = refusal
             raise
@@ -305,12 +313,21 @@ def _terms(create_index: str) -> list[str]:
     return [re.sub(r"(?i)\s+(asc|desc)\s*$", "", each) for each in terms]
 
 
+@lru_cache(maxsize=1024)
+def _readers(table: Table | None, dialect: Dialect) -> list[tuple[Column[Any], Any]]:
+    """The columns whose values are converted when they are read, each with its function."""
+    columns = table.c if table is not None else ()
+    found = (
+        (c, stored_type(c).dialect_impl(dialect).result_processor(dialect, None)) for c in columns
+    )
+    return [(column, convert) for column, convert in found if convert]
+
+
 def _as_json(table: Table | None, dialect: Dialect, row: Json) -> Json:
     """SQLite stores dates, decimals and booleans as text and numbers. Their columns know better."""
     values = dict(row)
-    for column in table.c if table is not None else ():
-        convert = stored_type(column).dialect_impl(dialect).result_processor(dialect, None)
-        if convert and column.name in row:
+    for column, convert in _readers(table, dialect):
+        if column.name in row:
             with suppress(ValueError, TypeError, LookupError):  # any column can hold anything
                 values[column.name] = convert(row[column.name])
     return {name: to_json(value) for name, value in values.items()}

@@ -1,8 +1,8 @@
 """A real time limit for users' code that runs inside one of our transactions."""
 
+import threading
 import time
 from collections.abc import Callable
-from concurrent.futures import wait
 from typing import NamedTuple, TypeVar
 
 from stategate import daemons
@@ -24,8 +24,11 @@ class TimeLimit(NamedTuple):
 def within(limit: TimeLimit, connection: Lent, work: Callable[[], T]) -> T:
     """A thread cannot be stopped, so past the limit it loses the connection and is left behind."""
     began, future = time.monotonic(), daemons.submit(work)
+    done = threading.Lock()  # far cheaper than waiting on the future
+    done.acquire()
+    future.add_done_callback(lambda _: done.release())
     share = _shares.get(limit.name, _FAIR_SHARE)
-    while not wait([future], _LOOK_EVERY).done:
+    while not done.acquire(timeout=_LOOK_EVERY):
         taken = time.monotonic() - began
         if taken >= limit.seconds:
             _shares.pop(limit.name, None)
@@ -38,6 +41,6 @@ def within(limit: TimeLimit, connection: Lent, work: Callable[[], T]) -> T:
         # The pause leaves SQLite to the others for most of the time.
         pause = 4 * taken if connection.dialect.name == "sqlite" else None
         error = TimedOut(cause, retry_after=pause)
-        connection.revoke(error, lambda: wait([future], _LOOK_EVERY))
+        connection.revoke(error, lambda: done.acquire(timeout=_LOOK_EVERY))
         raise error
     return future.result()

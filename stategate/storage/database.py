@@ -9,7 +9,7 @@ import time
 import weakref
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, MetaData, Table, exc
 
@@ -194,7 +194,7 @@ class Database:
         engine = self.engine if mode.writes else self._reader
         if self.is_sqlite:
             return _open(engine, "BEGIN IMMEDIATE" if mode.writes else "BEGIN")
-        begin = f"SET TRANSACTION ISOLATION LEVEL {mode.isolation}"
+        begin = f"BEGIN ISOLATION LEVEL {mode.isolation}"
         settings = f"SET LOCAL lock_timeout = '{engines.PATIENCE}s'; {engines.FIND_OWN_TABLES}"
         try:
             return _open(engine, begin, settings)
@@ -231,8 +231,27 @@ def _open(engine: Engine, begin: str, settings: str = "") -> Lent:
     connection = Lent(engine)
     connection.settings = settings
     try:
-        connection.exec_driver_sql(f"{begin}; {settings}" if settings else begin).close()
+        if settings:
+            _begin_on_postgresql(connection, f"{begin}; {settings}")
+        else:
+            connection.exec_driver_sql(begin).close()
     except BaseException:
         connection.close()
         raise
     return connection
+
+
+def _begin_on_postgresql(connection: Lent, sql: str) -> None:
+    """Past psycopg's cursors, which would spend a round trip on a BEGIN of their own."""
+    import psycopg
+
+    driver: Any = connection.connection.dbapi_connection
+    connection.begin()
+    try:
+        result = driver.pgconn.exec_(sql.encode())
+        if result.status != psycopg.pq.ExecStatus.TUPLES_OK:
+            raise psycopg.OperationalError(result.error_message.decode(errors="replace"))
+    except psycopg.Error as error:
+        connection.invalidate()
+        connection.engine.dispose()  # what ended this connection has ended the idle ones too
+        raise exc.OperationalError(None, None, error, connection_invalidated=True) from error

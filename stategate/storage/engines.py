@@ -9,7 +9,7 @@ from sqlalchemy import URL, Connection, Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError
 
 from stategate.errors import SetupError, import_extra
-from stategate.storage.lent import Lent, refuse_second_connection
+from stategate.storage.lent import refuse_second_connection
 
 PATIENCE = 30  # seconds to wait for a lock or for a pooled connection
 OWN_SCHEMA = "stategate_runtime"  # not "stategate": that would become the home of a role so named
@@ -62,14 +62,20 @@ def postgresql_engine(url: URL) -> Engine:
         pool_use_lifo=True,
     )
 
-    @event.listens_for(engine, "begin")
-    def find_own_tables(connection: Connection) -> None:
-        if not isinstance(connection, Lent):  # which saves the round trip
-            with closing(connection.connection.cursor()) as cursor:
-                cursor.execute(FIND_OWN_TABLES)
+    def connect() -> Connection:
+        connection = Connection(engine)
+        event.listen(connection, "begin", _find_own_tables)
+        return connection
 
-    event.listen(engine, "engine_connect", refuse_second_connection)
+    # A listener for connections on the engine itself would slow each statement of a `Lent`.
+    engine.connect = connect  # type: ignore[method-assign]
+    event.listen(engine, "checkout", refuse_second_connection)
     return engine
+
+
+def _find_own_tables(connection: Connection) -> None:
+    with closing(connection.connection.cursor()) as cursor:
+        cursor.execute(FIND_OWN_TABLES)
 
 
 def sqlite_engine(url: URL, *, read_only: bool) -> Engine:
@@ -84,7 +90,7 @@ def sqlite_engine(url: URL, *, read_only: bool) -> Engine:
         pool_use_lifo=True,
     )
 
-    event.listen(engine, "engine_connect", refuse_second_connection)
+    event.listen(engine, "checkout", refuse_second_connection)
 
     @event.listens_for(engine, "do_connect")
     def make_folder(*_: object) -> None:

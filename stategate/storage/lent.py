@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any, Self
 
-from sqlalchemy import Connection, NestedTransaction
+from sqlalchemy import Connection, Engine, NestedTransaction
 from sqlalchemy.exc import IntegrityError
 
 from stategate.errors import DefinitionError, Refusal, StategateError
@@ -21,6 +21,19 @@ class Lent(Connection):
     revoked: Exception | None = None
     is_in_the_way: Callable[[], bool] = staticmethod(lambda: False)  # of this process's writers
     _savepoint: NestedTransaction | None = None
+
+    def __init__(self, engine: Engine) -> None:
+        token = _IS_ON_LOAN.set(False)  # a `Database` may begin a transaction anywhere
+        try:
+            super().__init__(engine)
+        finally:
+            _IS_ON_LOAN.reset(token)
+
+    @property
+    def has_failed(self) -> bool:
+        """On PostgreSQL, whether an error has left it unable to run anything."""
+        driver: Any = self._dbapi_connection and self.connection.dbapi_connection
+        return bool(driver) and driver.info.transaction_status.name == "INERROR"
 
     def __enter__(self) -> Self:
         return self
@@ -99,8 +112,7 @@ class Lent(Connection):
         return driver.info.transaction_status.name in ("INTRANS", "INERROR")
 
 
-def refuse_second_connection(connection: Connection) -> None:
+def refuse_second_connection(*_: object) -> None:
     """What a body wrote on one would be committed at once, with no request and no receipt."""
-    if _IS_ON_LOAN.get() and not isinstance(connection, Lent):
-        connection.close()
+    if _IS_ON_LOAN.get():
         raise DefinitionError("a body has to use the session or connection that it is given")

@@ -19,7 +19,7 @@ from sqlalchemy import (
 
 from stategate.storage.sql import UtcTime
 
-REVISION = "0007"
+REVISION = "0009"
 VERSION_TABLE = "stategate_version"
 
 metadata = MetaData()
@@ -165,7 +165,14 @@ tallies = Table(
     Column("amount", Text, nullable=False),  # a decimal; SQLite has no exact type for one
     Column("run_id", Text, nullable=False),
     Column("at", UtcTime, nullable=False),
-    Index("stategate_tallies_window", "limit_name", "key", "at"),
+    Column("running", Text),  # the key's total up to here: see ledger/limits.py
+    Index("stategate_tallies_window", "limit_name", "key", "at", "id"),
+    Index(
+        "stategate_tallies_loose",
+        *("limit_name", "key", "at", "id"),
+        sqlite_where=text("running IS NULL"),
+        postgresql_where=text("running IS NULL"),
+    ),
 )
 
 ceiling_buckets = Table(

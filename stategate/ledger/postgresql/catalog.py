@@ -152,6 +152,7 @@ class Catalog:
     def __init__(self, connection: Lent, metadata: MetaData) -> None:
         self.driver: Any = connection.connection.dbapi_connection
         self.role = ""
+        self._cursor: psycopg.Cursor[Any] = psycopg.Cursor(self.driver)
         self._declared = metadata.tables
         since, cache = _CACHES.get(connection.engine, (0.0, {}))
         if time.monotonic() - since > _CACHED_SECONDS:
@@ -159,13 +160,18 @@ class Catalog:
         self._cache = cache
 
     def run(self, sql: str, parameters: Any = None, *, alone: bool = False) -> list[Any]:
-        """`alone` has the server refuse a text that holds several statements."""
+        """The rows of the last statement that gives any.
+
+        `alone` has the server refuse a text that holds several statements.
+        """
+        cursor, rows = self._cursor, []
         try:
-            with psycopg.Cursor(self.driver) as cursor:
-                cursor.execute(sql, parameters, binary=alone)
-                while cursor.nextset():
-                    pass
-                return cursor.fetchall() if cursor.description else []
+            cursor.execute(sql, parameters, binary=alone)
+            while True:
+                if cursor.rownumber is not None:
+                    rows = cursor.fetchall()
+                if not cursor.nextset():
+                    return rows
         except psycopg.Error as error:
             if isinstance(error, psycopg.ProgrammingError):
                 self.forget()

@@ -14,14 +14,18 @@ class Counter:
 
     def since_last(self) -> Tally:
         """By each table's root. Refuses a write that no request could show."""
-        counts: Tally = {}
         now = self._catalog.written()
-        for name, each in _less(now, self._start).items():
-            root = self._accountable(name).name
-            counts[root] = Counts(*map(sum, zip(counts.get(root, Counts()), each, strict=True)))
+        counts = self.by_root(_less(now, self._start))
         self._start = now
         if foreign := self._catalog.foreign_table_written():
             raise Unaccountable(f"{foreign} is in another database: write to it in an Effect")
+        return counts
+
+    def by_root(self, tally: Tally) -> Tally:
+        counts: Tally = {}
+        for name, each in tally.items():
+            root = self._accountable(name).name
+            counts[root] = Counts(*map(sum, zip(counts.get(root, Counts()), each, strict=True)))
         return counts
 
     def so_far(self) -> Tally:

@@ -35,18 +35,23 @@ class Rows:
         *,
         lock: bool = False,
         whole: bool = True,
+        most: int = MAX_ROWS + 1,
+        savepoint: str = "",
     ) -> list[Row]:
-        """At most one more than `MAX_ROWS`."""
+        """With a `savepoint`, the caller can roll back to it after an error."""
         name = quoted(alias)
         key = ", ".join(f"{self.literal(each)}, {name}.{quoted(each)}" for each in table.shape.key)
         values = f"to_jsonb({name}.*)" if whole else f"jsonb_build_object({key})"
         query = (
             f"SELECT concat_ws(' ', {name}.tableoid, {name}.ctid, {name}.xmin), "
             f"{self._is_ours(name, may_be_newer=lock)}, {values}::text, {name}.cmin::text::bigint "
-            f"FROM {table.source} {name} WHERE {condition} LIMIT {MAX_ROWS + 1}"
+            f"FROM {table.source} {name} WHERE {condition} LIMIT {most}"
         )
+        query += f" FOR UPDATE OF {name}" if lock else ""
+        if savepoint:
+            query = f"SAVEPOINT {savepoint}; {query}; RELEASE {savepoint}"
         try:
-            found = self._catalog.run(f"{query} FOR UPDATE OF {name}" if lock else query)
+            found = self._catalog.run(query)
         except DataError as error:
             if sqlstate(error) == _UNKNOWN_TRANSACTION and "transaction ID" in str(error.orig):
                 raise Overtaken("a row from before a wraparound looked like a new one") from error
@@ -63,8 +68,8 @@ class Rows:
     def keyed(self, table: Relation, keys: Collection[Key], *, lock: bool = False) -> list[Row]:
         return self.where(table, self.having(table, keys), lock=lock) if keys else []
 
-    def ours(self, table: Relation, among: str = "true") -> list[Row]:
-        return self.where(table, f"{among} AND {self._is_ours('t', may_be_newer=False)}")
+    def ours(self, table: Relation, among: str = "true", most: int = MAX_ROWS + 1) -> list[Row]:
+        return self.where(table, f"{among} AND {self._is_ours('t', may_be_newer=False)}", most=most)
 
     def released(self, table: Relation, *, lock: bool) -> list[Row]:
         """Those that were deleted or updated in a savepoint that is rolled back, and a few more.

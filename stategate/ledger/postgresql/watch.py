@@ -4,20 +4,22 @@ import re
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import UTC
+from functools import partial
 from typing import Any, TypeVar
 
-import psycopg
-from sqlalchemy import MetaData, event
+from sqlalchemy import MetaData
 from sqlalchemy.exc import DBAPIError
 
 from stategate.errors import SetupError, StategateError
 from stategate.ledger.capture import Clock, Contention, RowChange, Unaccountable
 from stategate.ledger.postgresql.catalog import Catalog, Name, Relation, loads
 from stategate.ledger.postgresql.counts import Counter, Tally
+from stategate.ledger.postgresql.cursors import listening
 from stategate.ledger.postgresql.following import Follower
 from stategate.ledger.postgresql.locks import ROW_WAIT, Locks
 from stategate.ledger.postgresql.rows import Row, Rows, row_of
-from stategate.ledger.postgresql.writes import Write, unaccountable
+from stategate.ledger.postgresql.writes import Write, require_few, unaccountable
+from stategate.ledger.room import Room
 from stategate.ledger.rows import HELD, refusal_for
 from stategate.storage.errors import Overtaken, is_transient
 from stategate.storage.lent import Lent
@@ -67,14 +69,13 @@ class PostgresqlWatch:
         self._written: set[Name] = set()
         self._versions: set[str] = set()
         self._write: Write | None = None
-        self._is_lent = self._has_let_go = self._has_read = self._is_announced = False
+        self._declared, self._rows_told = metadata.tables, 0
+        self._room = Room(0, self._declared)  # of the write that is running
+        self._is_lent = self._has_let_go = self._has_read = False
         self._unseen: tuple[dict[Name, int], Tally] | None = None  # before an opaque statement
         self._savepoints: dict[str, tuple[Tally, int, Any]] | None = None  # if they are followed
         self._notices: list[str] = []
         self._objection: Exception | None = None
-        self._cursor = self._cursor_class()
-        event.listen(connection, "before_cursor_execute", self._before)
-        event.listen(connection, "after_cursor_execute", self._after)
         self._catalog.driver.add_notice_handler(self._notice)
 
     def read(self, work: Callable[[], T]) -> T:
@@ -82,7 +83,9 @@ class PostgresqlWatch:
         with self._lent():
             return work()
 
-    def write(self, work: Callable[[], T], *, is_last: bool) -> tuple[T, list[RowChange]]:
+    def write(
+        self, work: Callable[[Room], T], left: int, *, is_last: bool
+    ) -> tuple[T, list[RowChange]]:
         self._require_no_write()
         known: list[tuple[Relation, list[Row]]] = []
         doubtful: dict[Name, Relation] = {}
@@ -92,7 +95,8 @@ class PostgresqlWatch:
             for table, rows in known:
                 write.see(table, rows)
             self._catalog.run("SAVEPOINT stategate_write")
-            result = self._watch(write, work, is_last=is_last)
+            self._room = room = Room(left, self._declared)
+            result = self._watch(write, partial(work, room), is_last=is_last)
             counts = self._counter.since_last()
             if self._has_let_go and counts and self._savepoints is None:
                 # Counting at each savepoint is dear, so it is done for a body that rolls back.
@@ -100,6 +104,8 @@ class PostgresqlWatch:
                 self._catalog.run("ROLLBACK TO stategate_write")
                 self._locks.regain()
                 continue
+            if (rows := sum(map(sum, counts.values()))) > self._rows_told:  # as by a function
+                room.wrote(rows - self._rows_told, (), partial(write.so_far, counts))
             unexplained = write.unexplained(counts)
             # With all candidates locked, what is still counted too often was written twice.
             is_stable = counts == last_counts and not any(t.hides_rows for t in unexplained)
@@ -132,11 +138,9 @@ class PostgresqlWatch:
 
     def close(self) -> None:
         self._catalog.driver.remove_notice_handler(self._notice)
-        event.remove(self._connection, "before_cursor_execute", self._before)
-        event.remove(self._connection, "after_cursor_execute", self._after)
 
     def _watch(self, write: Write, work: Callable[[], T], *, is_last: bool) -> T:
-        self._write = write
+        self._write, self._rows_told = write, 0
         self._notices.clear()
         try:
             with self._lent():
@@ -157,54 +161,28 @@ class PostgresqlWatch:
     @contextmanager
     def _lent(self) -> Iterator[None]:
         driver, self._is_lent, self._has_let_go = self._catalog.driver, True, False
-        driver.cursor_factory = self._cursor
         driver.commit = driver.rollback = self._refuse_to_end
         try:
-            yield
+            with listening(driver, self._before, self._after):
+                yield
         except Exception as error:
             self._objection = self._objection or (error if is_transient(error) else None)
             raise
         finally:
-            self._is_lent, driver.cursor_factory = False, psycopg.Cursor
+            self._is_lent = False
             del driver.commit, driver.rollback
             if self._objection:  # even if the body has caught it
                 raise self._objection
             if self._has_let_go:
                 self._locks.regain_unchanged()
 
-    def _before(
-        self, _: Any, __: Any, statement: str, parameters: Any, context: Any, ___: Any
-    ) -> None:
-        self._is_announced = True
-        if not (context and context.execution_options.get(HELD)):
-            self._listen(self._prepare, statement, parameters)
+    def _before(self, statement: str, sets: list[Any]) -> None:
+        if not statement.startswith(f"UPDATE {HELD}"):
+            self._listen(self._prepare, statement, sets)
 
-    def _after(self, _: Any, cursor: Any, statement: str, *__: Any) -> None:
+    def _after(self, statement: str, sets: list[Any], cursor: Any) -> None:
         self._listen(self._conclude, statement, cursor)
-
-    def _cursor_class(self) -> type[Any]:
-        """Code that takes the driver's own cursor passes none of SQLAlchemy's events."""
-        watch = self
-
-        def watching(run: Callable[..., Any]) -> Callable[..., Any]:
-            def execute(cursor: Any, query: Any, params: Any = None, **options: Any) -> Any:
-                is_raw, watch._is_announced = not watch._is_announced, False
-                text = query if isinstance(query, str) else psycopg.sql.as_string(query, cursor)
-                if is_raw:
-                    params = list(params) if run is psycopg.Cursor.executemany else params
-                    each = params if run is psycopg.Cursor.executemany else [params]
-                    watch._listen(watch._prepare, text, each)
-                result = run(cursor, query, params, **options)
-                if is_raw:
-                    watch._listen(watch._conclude, text, cursor)
-                return result
-
-            return execute
-
-        methods = {
-            name: watching(getattr(psycopg.Cursor, name)) for name in ("execute", "executemany")
-        }
-        return type("WatchedCursor", (psycopg.Cursor,), methods)
+        self._listen(self._measure, statement, sets, cursor)
 
     def _refuse_to_end(self) -> None:
         self._objection = Unaccountable(
@@ -212,18 +190,17 @@ class PostgresqlWatch:
         )
         raise self._objection
 
-    def _listen(self, listener: Callable[[str, Any], None], statement: str, more: Any) -> None:
+    def _listen(self, listener: Callable[..., None], *given: Any) -> None:
         try:
             if self._is_lent:
-                listener(statement, more)
+                listener(*given)
         except Exception as error:
             if is_transient(error) or isinstance(error, StategateError):
                 self._objection = error
             raise
 
-    def _prepare(self, statement: str, parameters: Any) -> None:
-        verb, write = _VERB.match(statement)[1].lower(), self._write  # type: ignore[index]
-        sets = parameters if isinstance(parameters, list) else [parameters]
+    def _prepare(self, statement: str, sets: list[Any]) -> None:
+        verb, write = _verb(statement), self._write
         is_opaque = verb in _OPAQUE
         self._rows.statements += 1
         if verb in _PLANNED:
@@ -236,7 +213,8 @@ class PostgresqlWatch:
         self._unseen = (self._catalog.scanned(), self._counter.so_far()) if is_opaque else None
 
     def _conclude(self, statement: str, cursor: Any) -> None:
-        if self._write and cursor.description and "returning" in statement.lower():
+        text = statement.lower()
+        if self._write and "insert" in text and "returning" in text and cursor.description:
             names = [each.name for each in cursor.description]
             returned = [dict(zip(names, row, strict=True)) for row in cursor.fetchall()]
             self._write.hint(statement, returned)
@@ -253,6 +231,22 @@ class PostgresqlWatch:
             self._locks.need_whole(
                 [name for name in scanned if scanned[name] != unseen[0].get(name)]
             )
+
+    def _measure(self, statement: str, sets: list[Any], cursor: Any) -> None:
+        if not (write := self._write) or (verb := _verb(statement)) not in (*_PLANNED, *_OPAQUE):
+            return
+        rows = 0 if verb == "select" else max(0, cursor.rowcount)
+        self._rows_told += rows
+        values = (
+            v for each in sets for v in (each.values() if isinstance(each, dict) else each or ())
+        )
+        self._room.wrote(rows or 1, values, lambda: self._changed_so_far(write))
+
+    def _changed_so_far(self, write: Write) -> Iterator[RowChange]:
+        counts = self._counter.by_root(self._counter.so_far())
+        yield from write.so_far(counts)
+        if not self._has_let_go:  # or some of them are undone
+            require_few(counts)
 
     def _pass_savepoint(self, name: str, *, is_rollback: bool) -> None:
         self._has_let_go |= is_rollback
@@ -276,3 +270,7 @@ class PostgresqlWatch:
             raise Unaccountable(
                 f"only a write tool may change {name[1]}; reads and invariants may not"
             )
+
+
+def _verb(statement: str) -> str:
+    return _VERB.match(statement)[1].lower()  # type: ignore[index]

@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice, repeat
 from typing import Any
 
 from sqlalchemy.exc import DataError
@@ -13,7 +14,9 @@ from stategate.ledger.capture import MAX_ROWS, RowChange, Unaccountable
 from stategate.ledger.postgresql.catalog import Catalog, Counts, Name, Relation, quoted
 from stategate.ledger.postgresql.rows import Key, Row, Rows
 
+_Pair = tuple[Row | None, Row | None]  # before and after
 MAX_SCANNED_BYTES = 256 * 1024 * 1024
+_HELPINGS = (16, 128, 1024, 4096)  # of rows, so that wide ones are not all fetched
 _INSERTS_INTO = re.compile(r'(?i)\bINSERT\s+INTO\s+(?:(?:"[^"]+"|\w+)\.)?("[^"]+"|\w+)')
 _NTH_ROW = re.compile(r"(.*?)(__\d+|_m\d+)?")  # SQLAlchemy's names for the rows of one INSERT
 _SIZE = """
@@ -91,8 +94,7 @@ class Write:
 
     def unexplained(self, counts: dict[Name, Counts]) -> list[Relation]:
         """Find each new version. Returns the tables that may have lost rows that nobody saw."""
-        if sum(map(sum, counts.values())) > MAX_ROWS:
-            raise Refusal(f"it would change more than {MAX_ROWS:,} rows")
+        require_few(counts)
         tables = [self._catalog.relation(name) for name in counts]
         return [each for each in tables if not self._search(self._touched(each), counts[each.name])]
 
@@ -122,6 +124,36 @@ class Write:
                 old, new = (each and table.values(each.values) for each in (before, after))
                 if old != new:
                     yield RowChange(table.shape, old, new)
+
+    def so_far(self, counts: dict[Name, Counts]) -> Iterator[RowChange]:
+        """The changes that are easy to find while the body runs. Looking changes nothing."""
+        for name, each in counts.items():
+            table = self._catalog.relation(name)
+            before = self._tables[name].before if name in self._tables else {}
+            pairs = chain(
+                self._old_rows(table, before) if each.updated or each.deleted else (),
+                islice(self._new_rows(table, before, each), max(0, each.inserted)),
+            )
+            for pair in pairs:
+                old, new = (row and table.values(row.values) for row in pair)
+                if old != new:
+                    yield RowChange(table.shape, old, new)
+
+    def _old_rows(self, table: Relation, before: dict[Key, Row]) -> Iterator[_Pair]:
+        keys, sizes = iter(before), chain(_HELPINGS, repeat(_HELPINGS[-1]))
+        while some := list(islice(keys, next(sizes))):
+            now = {row.key: row for row in self._rows.keyed(table, some)}
+            # A row that is out of sight may be only hidden.
+            yield from ((before[k], now.get(k)) for k in some if k in now or not table.hides_rows)
+
+    def _new_rows(self, table: Relation, before: dict[Key, Row], counts: Counts) -> Iterator[_Pair]:
+        met, place = set(before), self._highest if table.kind == "p" else self._last
+        for most in _HELPINGS:
+            rows = place(table, counts, most)
+            yield from ((None, r) for r in rows if not (r.key in met or r.version in self._earlier))
+            met.update(row.key for row in rows)
+            if len(rows) < most:
+                return
 
     def _touched(self, table: Relation) -> _Touched:
         return self._tables.setdefault(table.name, _Touched(table))
@@ -159,32 +191,33 @@ class Write:
         keys = {tuple(str(each[name]) for name in columns) for each in hints}
         if not (columns and keys):
             return []
-        found: list[Row] = []
-        self._catalog.run("SAVEPOINT stategate_hint")
+        named = self._rows.having(table, keys, columns=columns)
         try:
-            found = self._rows.where(
-                table, self._rows.having(table, keys, columns=columns), lock=lock
-            )
+            return self._rows.where(table, named, lock=lock, savepoint="stategate_hint")
         except DataError:  # a parameter may be named as the key, and be something else
-            self._catalog.run("ROLLBACK TO stategate_hint")
-        self._catalog.run("RELEASE stategate_hint")
-        return found
+            self._catalog.run("ROLLBACK TO stategate_hint; RELEASE stategate_hint")
+            return []
 
-    def _highest(self, table: Relation, counts: Counts) -> list[Row]:
+    def _highest(self, table: Relation, counts: Counts, most: int = MAX_ROWS + 1) -> list[Row]:
         """Where a serial key is."""
         if not table.shape.key:
             return []
         first = quoted(table.shape.key[0])
         last = f"SELECT {first} FROM {table.source} ORDER BY 1 DESC LIMIT {counts.inserted + 200}"
-        return self._rows.ours(table, f"t.{first} = ANY(ARRAY({last}))")
+        return self._rows.ours(table, f"t.{first} = ANY(ARRAY({last}))", most)
 
-    def _last(self, table: Relation, _: Counts) -> list[Row]:
+    def _last(self, table: Relation, _: Counts, most: int = MAX_ROWS + 1) -> list[Row]:
         """A table that only grows does so at its end."""
         if table.kind == "p":
             return []
         pages = f"pg_relation_size({self._rows.literal(table.sql)}::regclass) / 8192"
         start = self._catalog.run(f"SELECT greatest({pages} - 1024, 0)")[0][0]
-        return self._rows.ours(table, f"t.ctid >= '({start},0)'")
+        return self._rows.ours(table, f"t.ctid >= '({start},0)'", most)
+
+
+def require_few(counts: dict[Name, Counts]) -> None:
+    if sum(map(sum, counts.values())) > MAX_ROWS:
+        raise Refusal(f"it would change more than {MAX_ROWS:,} rows")
 
 
 def _natural(key: Key) -> list[tuple[int, str]]:

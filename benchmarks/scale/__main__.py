@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from benchmarks.peers.report import markdown
-from benchmarks.scale import counts, parked, throughput
+from benchmarks.scale import commits, counts, parked, throughput
 from benchmarks.scale.rig import Rig, Row, command_ms, start_rig
 from stategate.cli.console import json_option, print_json
 from stategate.errors import StategateError
@@ -22,6 +22,7 @@ async def start_up(rig: Rig, runs: int = 11) -> list[Row]:
 PARTS: dict[str, Callable[..., Awaitable[list[Row]]]] = {
     "help": start_up,
     "counts": counts.measure,
+    **commits.PARTS,
     "slow-model": throughput.slow_model,
     "workers": throughput.workers,
     "parked": parked.measure,

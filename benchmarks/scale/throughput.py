@@ -19,7 +19,7 @@ async def slow_model(rig: Rig, runs: int = 2 * MANY) -> list[Row]:
     at_once = min(MANY, runs)
     async with start_model(MODEL_SECONDS) as model, rig.worker(model) as worker:
         for mode in REFUNDS:
-            seconds, [vitals] = await _time(rig, model, [worker], mode, runs, at_once)
+            seconds, [vitals] = await timed(rig, model, [worker], mode, runs, at_once)
             rows.append(
                 {
                     "Mode": mode,
@@ -46,7 +46,7 @@ async def workers(rig: Rig, runs: int = 128) -> list[Row]:
         for count in (1, 2):
             running.append(await stack.enter_async_context(rig.worker(model)))
             for mode in REFUNDS:
-                seconds, vitals = await _time(rig, model, running, mode, runs, at_once=32)
+                seconds, vitals = await timed(rig, model, running, mode, runs, at_once=32)
                 rows.append(
                     {
                         "Workers": count,
@@ -59,7 +59,7 @@ async def workers(rig: Rig, runs: int = 128) -> list[Row]:
     return rows
 
 
-async def _time(
+async def timed(
     rig: Rig, model: Model, running: list[Worker], mode: str, runs: int, at_once: int
 ) -> tuple[float, list[Vitals]]:
     refund, tickets = partial(rig.refund, REFUNDS[mode]), rig.tickets(runs)

@@ -13,7 +13,7 @@ from stategate.gate.changes import Change
 from stategate.jsondata import MAX_ARGUMENT_BYTES, Json, canonical, digest
 from stategate.ledger.columns import EXACT
 
-_LONGEST_VALUE = MAX_ARGUMENT_BYTES  # so whatever a model wrote is shown whole
+LONGEST_VALUE = MAX_ARGUMENT_BYTES  # so whatever a model wrote is shown whole
 MAX_ROWS = 10_000  # that one statement is followed for; far more than a change set holds
 
 
@@ -126,7 +126,7 @@ def abridged(change: Change) -> Change:
 
 def _short(value: Any) -> Any:
     text = canonical(value) if isinstance(value, dict | list) else value
-    if isinstance(text, str) and len(text) > _LONGEST_VALUE:
+    if isinstance(text, str) and len(text) > LONGEST_VALUE:
         return f"({len(text):,} characters, hash {digest(text)})"
     return value
 

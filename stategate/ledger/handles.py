@@ -1,22 +1,22 @@
 """What a body reaches the database by: a `Db`, or SQLAlchemy's `Connection` or `Session`."""
 
-import itertools
 import sys
 from collections.abc import Callable
 from contextlib import ExitStack
 from typing import Any, TypeVar
 
-from sqlalchemy import Connection, event
+from sqlalchemy import Connection, String, Text, Unicode, UnicodeText, event, inspect
 from sqlalchemy.exc import DBAPIError, MultipleResultsFound, NoResultFound, StatementError
 
 from stategate.errors import Refusal
 from stategate.ledger.db import Db
-from stategate.ledger.room import Room
+from stategate.ledger.room import Room, least_size
 from stategate.ledger.rows import is_bad_value, refusal_for
 from stategate.storage.borrowers import TimeLimit, within
 from stategate.storage.lent import Lent
 
 T = TypeVar("T")
+_TEXTS = (String, Text, Unicode, UnicodeText)  # which are stored as they are given
 
 
 def is_handle(kind: object) -> bool:
@@ -105,12 +105,21 @@ class Handles:
 
 def _count_pending(session: Any, room: Room) -> None:
     """The database hears of new objects only at a flush."""
-    added = itertools.count(1)
+    taken = 0
 
     @event.listens_for(session, "transient_to_pending")
-    def count(session: Any, _: object) -> None:
-        if next(added) % 256 == 0:
-            room.expect(len(session.new))
+    def count(session: Any, added: object) -> None:
+        nonlocal taken
+        taken += _least_size(added)
+        if taken > room.left:  # unless some have been flushed or dropped
+            taken = sum(map(_least_size, session.new))
+            room.require(taken)
+
+
+def _least_size(added: object) -> int:
+    state: Any = inspect(added)
+    texts = (name for name, each in state.mapper.columns.items() if type(each.type) in _TEXTS)
+    return least_size(state.dict.get(name) for name in texts)
 
 
 def _is_session(kind: object) -> bool:

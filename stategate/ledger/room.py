@@ -8,7 +8,7 @@ from sqlalchemy import Table
 from stategate.errors import Refusal
 from stategate.gate.changes import Change
 from stategate.jsondata import MAX_CHANGE_SET_BYTES, size_of
-from stategate.ledger.capture import RowChange, abridged, as_declared, change_of
+from stategate.ledger.capture import LONGEST_VALUE, RowChange, abridged, as_declared, change_of
 
 _LEAST = size_of(Change(op="set", table="", key={}).model_dump())
 _FIRST_LOOK = 8192  # bytes, which most writes never reach
@@ -22,7 +22,7 @@ class Room:
 
     def __init__(self, left: int, tables: Mapping[str, Table]) -> None:
         self.refusal: Refusal | None = None  # stands even if the body catches it
-        self._left, self._tables = left, tables
+        self.left, self._tables = left, tables
         self._noted = self._rough = 0
         self._next_look = min(_FIRST_LOOK, left)
 
@@ -30,9 +30,6 @@ class Room:
         """Each of a `Db`'s writes is a change of its own, even of one row."""
         self._noted += size(abridged(change))
         self.require(self._noted)
-
-    def expect(self, rows: int) -> None:
-        self.require(rows * _LEAST)
 
     def wrote(
         self, rows: int, values: Iterable[Any], so_far: Callable[[], Iterable[RowChange]]
@@ -46,10 +43,10 @@ class Room:
             taken += size(abridged(change_of(as_declared(row, self._tables.get(row.shape.name)))))
             self.require(taken)
         # Each look is a share further on, so that together they cost no more than the write.
-        self._next_look = self._rough + max(self._rough // 4, min(self._rough, self._left - taken))
+        self._next_look = self._rough + max(self._rough // 4, min(self._rough, self.left - taken))
 
     def require(self, taken: int) -> None:
-        if self.refusal or taken > self._left:
+        if self.refusal or taken > self.left:
             self._refuse()
 
     def _refuse(self) -> NoReturn:
@@ -62,6 +59,12 @@ class Room:
 def size(change: Change) -> int:
     """With what parts it from the next."""
     return size_of([change.model_dump(mode="json")])
+
+
+def least_size(texts: Iterable[Any]) -> int:
+    """Of the change that inserts a row with these texts."""
+    lengths = (len(each) for each in texts if isinstance(each, str))
+    return _LEAST + sum(each for each in lengths if each <= LONGEST_VALUE)
 
 
 def _width(value: Any) -> int:

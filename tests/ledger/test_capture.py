@@ -402,3 +402,15 @@ def test_a_trigger_that_raises_is_a_refusal_whatever_its_code(pg):
     )
     with pytest.raises(Refusal, match="credit_limit refuses"):
         pg.changes("UPDATE contacts SET owed = 1")
+
+
+def test_a_query_whose_results_are_streamed_locks_its_rows_too(pg):
+    pg.contacts()
+    query = text("SELECT name FROM contacts WHERE id = 1").execution_options(stream_results=True)
+    lock = text("SELECT id FROM contacts FOR UPDATE SKIP LOCKED")
+
+    def work(transaction):
+        assert transaction.read(lambda h: h.of(Connection).scalars(query).all()) == ["ada"]
+        return pg.database.write(lambda other: other.scalars(lock).all())
+
+    assert transact(pg.database, work, MetaData()) == [2]

@@ -1,10 +1,11 @@
+from contextlib import suppress
 from datetime import timedelta
 from decimal import Decimal
 
 import pytest
 from sqlalchemy import func, select
 
-from stategate import Change
+from stategate import Change, Refusal
 from stategate.errors import DefinitionError, InputError, StategateError
 from stategate.ledger import (
     Receipt,
@@ -18,7 +19,7 @@ from stategate.ledger import (
 )
 from stategate.ledger.outbox import Delivery, claim, enqueue, mark
 from stategate.storage import Database, DatabaseUnavailable
-from tests.ledger.bank import NOW, accounts, balances, write
+from tests.ledger.bank import NOW, accounts, balances, transact, write
 from tests.storage.racing import meeting, race
 
 DAY = timedelta(days=1)
@@ -137,3 +138,29 @@ def test_each_attempt_at_an_effect_is_counted_until_it_is_settled(database):
     end("unknown", "cut\0off")
     assert take() == take() == Delivery("unknown", 4, "cut?off", NOW)
     assert end("delivered", "ok") == end("unknown", "late") == Delivery("delivered", 4, "ok", NOW)
+
+
+def test_a_body_that_catches_a_refused_write_goes_on_and_writes_once(database):
+    def body(db):
+        credit(db)
+        try:
+            db.insert(accounts, id="C", owner="ada")
+        except Refusal:
+            db.insert(accounts, id="C", owner="cy", cents=1)
+        with suppress(Refusal):
+            db.set(accounts, "B", cents=-5000)
+
+    write(database, body)
+    assert balances(database) == {"A": 110, "B": 100, "C": 1}
+
+
+def test_a_transaction_goes_on_after_a_read_that_the_database_refused(database):
+    overflow = select(func.abs(accounts.c.cents * 0 - (2**63 - 1) - 1))
+
+    def work(transaction):
+        transaction.write(lambda handles: credit(handles.db), "run-1")
+        with pytest.raises(Refusal):
+            transaction.read(lambda handles: handles.db.scalar(overflow))
+
+    transact(database, work)
+    assert balances(database) == {"A": 110, "B": 100}

@@ -164,14 +164,19 @@ class Catalog:
 
         `alone` has the server refuse a text that holds several statements.
         """
-        cursor, rows = self._cursor, []
+        results = self.run_all(sql, parameters, alone=alone)
+        return results[-1] if results else []
+
+    def run_all(self, sql: str, parameters: Any = None, *, alone: bool = False) -> list[list[Any]]:
+        """The rows of each statement that gives any. Each has its own snapshot."""
+        cursor, results = self._cursor, []
         try:
             cursor.execute(sql, parameters, binary=alone)
             while True:
                 if cursor.rownumber is not None:
-                    rows = cursor.fetchall()
+                    results.append(cursor.fetchall())
                 if not cursor.nextset():
-                    return rows
+                    return results
         except psycopg.Error as error:
             if isinstance(error, psycopg.ProgrammingError):
                 self.forget()
@@ -194,9 +199,14 @@ class Catalog:
             found = self._cache["functions"] = Functions(*names)
         return found
 
+    def begin(self, sql: str) -> tuple[Any, dict[Name, Counts]]:
+        """The row that the SQL gives, and `written`."""
+        [row], counts = self.run_all(f"{sql}; {_WRITTEN}")
+        return row, _counts(counts)
+
     def written(self) -> dict[Name, Counts]:
         """The counts carry over from earlier transactions, so only a difference means anything."""
-        return {(schema, table): Counts(*counts) for schema, table, *counts in self.run(_WRITTEN)}
+        return _counts(self.run(_WRITTEN))
 
     def foreign_table_written(self) -> str | None:
         """No count shows that, only a lock."""
@@ -230,6 +240,10 @@ class Catalog:
         return Relation(
             (schema, table), kind, shape, rows, types, bases, links[0], links[1], *rights
         )
+
+
+def _counts(rows: list[Any]) -> dict[Name, Counts]:
+    return {(schema, table): Counts(*counts) for schema, table, *counts in rows}
 
 
 def quoted(name: str) -> str:

@@ -8,9 +8,9 @@ Tally = dict[Name, Counts]
 
 
 class Counter:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, start: Tally) -> None:
         self._catalog = catalog
-        self._start = catalog.written()
+        self._start = start
 
     def since_last(self) -> Tally:
         """By each table's root. Refuses a write that no request could show."""

@@ -11,11 +11,13 @@ from stategate.errors import SetupError
 from stategate.ledger.capture import MAX_ROWS, Contention
 from stategate.ledger.postgresql.catalog import Catalog, Name, Relation, quoted
 from stategate.ledger.postgresql.plans import Scan
-from stategate.ledger.postgresql.rows import Key, Row, Rows
+from stategate.ledger.postgresql.rows import Key, Row, Rows, Search
 from stategate.storage.errors import Overtaken
 
 # Less than `deadlock_timeout`, so that this transaction gives way, and not the application's.
 ROW_WAIT, _TABLE_WAIT = "500ms", "40ms"
+# Only for our own commits, which wait for no row by then. Starting again would lengthen the queue.
+_TURN_WAIT = "3s"
 _OUR_LOCKS = int.from_bytes(b"stga")
 _PATIENT = 2  # times that a table may be written under a transaction before it is locked whole
 
@@ -99,14 +101,18 @@ class Locks:
         turns = [
             self._turn(name, is_alone=name in searched) for name in sorted(searched | {*written})
         ]
-        if turns:
-            self._catalog.run(f"SELECT {', '.join(turns)}")
-        for name, alias, condition in self._searches:
-            if name not in self._whole:
-                table, seen = self._catalog.relation(name), self._seen[name]
-                found = self._rows.where(table, condition, alias, whole=False)
-                if any(not row.is_ours and seen.get(row.key) != row.version for row in found):
-                    self._lose(name)
+        if not turns:
+            return
+        searches = [
+            Search(self._catalog.relation(name), condition, alias, whole=False)
+            for name, alias, condition in self._searches
+            if name not in self._whole
+        ]
+        waiting = f"SET LOCAL lock_timeout = '{_TURN_WAIT}'; SELECT {', '.join(turns)}"
+        for search, found in zip(searches, self._rows.find(searches, waiting), strict=True):
+            seen = self._seen[search.table.name]
+            if any(not row.is_ours and seen.get(row.key) != row.version for row in found):
+                self._lose(search.table.name)
 
     def _turn(self, name: Name, *, is_alone: bool) -> str:
         table = self._rows.literal(self._catalog.relation(name).sql)

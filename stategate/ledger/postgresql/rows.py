@@ -1,6 +1,6 @@
 """Fetching rows with their versions, so that this transaction's can be told from all others."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from typing import Any, NamedTuple
 
 from psycopg import sql
@@ -22,6 +22,15 @@ class Row(NamedTuple):
     values: Json  # only the key, unless the whole row was asked for
 
 
+class Search(NamedTuple):
+    table: Relation
+    condition: str
+    alias: str = "t"
+    lock: bool = False
+    whole: bool = True
+    most: int = MAX_ROWS + 1
+
+
 class Rows:
     def __init__(self, catalog: Catalog, transaction_id: int) -> None:
         self.statements = 0  # so far, each of which may have taken a transaction id
@@ -36,30 +45,31 @@ class Rows:
         lock: bool = False,
         whole: bool = True,
         most: int = MAX_ROWS + 1,
-        savepoint: str = "",
     ) -> list[Row]:
-        """With a `savepoint`, the caller can roll back to it after an error."""
-        name = quoted(alias)
-        key = ", ".join(f"{self.literal(each)}, {name}.{quoted(each)}" for each in table.shape.key)
-        values = f"to_jsonb({name}.*)" if whole else f"jsonb_build_object({key})"
-        query = (
-            f"SELECT concat_ws(' ', {name}.tableoid, {name}.ctid, {name}.xmin), "
-            f"{self._is_ours(name, may_be_newer=lock)}, {values}::text, {name}.cmin::text::bigint "
-            f"FROM {table.source} {name} WHERE {condition} LIMIT {most}"
-        )
-        query += f" FOR UPDATE OF {name}" if lock else ""
-        if savepoint:
-            query = f"SAVEPOINT {savepoint}; {query}; RELEASE {savepoint}"
+        return self.find([Search(table, condition, alias, lock, whole, most)])[0]
+
+    def find(self, searches: Sequence[Search], first: str = "", then: str = "") -> list[list[Row]]:
+        """In one round trip, between other statements. Those of `then` may give no rows."""
         try:
-            found = self._catalog.run(query)
+            results = self._catalog.run_all(";".join((first, *map(self._query, searches), then)))
         except DataError as error:
             if sqlstate(error) == _UNKNOWN_TRANSACTION and "transaction ID" in str(error.orig):
                 raise Overtaken("a row from before a wraparound looked like a new one") from error
             raise
-        rows = [
-            (order, row_of(table, v, is_ours, loads(text))) for v, is_ours, text, order in found
-        ]
-        return [row for _, row in sorted(rows, key=lambda each: (each[0], _place(table, each[1])))]
+        found = zip(searches, results[len(results) - len(searches) :], strict=True)
+        return [_in_order(search.table, rows) for search, rows in found]
+
+    def _query(self, search: Search) -> str:
+        table, name = search.table, quoted(search.alias)
+        key = (f"{self.literal(each)}, {name}.{quoted(each)}" for each in table.shape.key)
+        values = f"to_jsonb({name}.*)" if search.whole else f"jsonb_build_object({', '.join(key)})"
+        query = (
+            f"SELECT concat_ws(' ', {name}.tableoid, {name}.ctid, {name}.xmin), "
+            f"{self._is_ours(name, may_be_newer=search.lock)}, {values}::text, "
+            f"{name}.cmin::text::bigint "
+            f"FROM {table.source} {name} WHERE {search.condition} LIMIT {search.most}"
+        )
+        return f"{query} FOR UPDATE OF {name}" if search.lock else query
 
     def are_many(self, table: Relation, condition: str, alias: str) -> bool:
         query = f"SELECT FROM {table.source} {quoted(alias)} WHERE {condition}"
@@ -112,6 +122,11 @@ class Rows:
 def row_of(table: Relation, version: str, is_ours: bool, values: Json) -> Row:
     key = tuple(str(values[name]) for name in table.shape.key)
     return Row(key or (version,), version, is_ours, values)
+
+
+def _in_order(table: Relation, found: list[Any]) -> list[Row]:
+    rows = [(order, row_of(table, v, is_ours, loads(text))) for v, is_ours, text, order in found]
+    return [row for _, row in sorted(rows, key=lambda each: (each[0], _place(table, each[1])))]
 
 
 def _place(table: Relation, row: Row) -> tuple[int, ...]:

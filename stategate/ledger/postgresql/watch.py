@@ -52,7 +52,8 @@ class PostgresqlWatch:
         self, connection: Lent, metadata: MetaData, contention: Contention, *, commits: bool
     ) -> None:
         self._connection, self._catalog = connection, Catalog(connection, metadata)
-        number, now, local, self._catalog.role, is_counting, *session = self._catalog.run(_BEGIN)[0]
+        begun, counts = self._catalog.begin(_BEGIN)
+        number, now, local, self._catalog.role, is_counting, *session = begun
         if not is_counting:
             raise SetupError(
                 "Stategate has to count the rows that are written: set track_counts = on"
@@ -65,7 +66,7 @@ class PostgresqlWatch:
         self._locks = Locks(self._catalog, self._rows, contention, commits=commits)
         self._locks.begin()
         self._follower = Follower(self._catalog, self._rows, self._locks)
-        self._counter = Counter(self._catalog)
+        self._counter = Counter(self._catalog, counts)
         self._written: set[Name] = set()
         self._versions: set[str] = set()
         self._write: Write | None = None

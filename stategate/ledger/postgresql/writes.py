@@ -12,7 +12,7 @@ from sqlalchemy.exc import DataError
 from stategate.errors import Refusal
 from stategate.ledger.capture import MAX_ROWS, RowChange, Unaccountable
 from stategate.ledger.postgresql.catalog import Catalog, Counts, Name, Relation, quoted
-from stategate.ledger.postgresql.rows import Key, Row, Rows
+from stategate.ledger.postgresql.rows import Key, Row, Rows, Search
 
 _Pair = tuple[Row | None, Row | None]  # before and after
 MAX_SCANNED_BYTES = 256 * 1024 * 1024
@@ -82,7 +82,7 @@ class Write:
     def rivals(self, table: Relation) -> list[Row]:
         """The rows that an upsert may update instead, locked."""
         keys = dict.fromkeys([table.shape.key, *((name,) for name in sorted(table.shape.unique))])
-        return [row for each in keys for row in self._named(table, each, lock=table.may_lock_rows)]
+        return [*chain(*self._named([(table, each) for each in keys], lock=table.may_lock_rows))]
 
     def mark(self) -> dict[Name, tuple[dict[Key, None], set[str]]]:
         return {name: (dict(t.written), set(t.versions)) for name, t in self._tables.items()}
@@ -95,8 +95,20 @@ class Write:
     def unexplained(self, counts: dict[Name, Counts]) -> list[Relation]:
         """Find each new version. Returns the tables that may have lost rows that nobody saw."""
         require_few(counts)
-        tables = [self._catalog.relation(name) for name in counts]
-        return [each for each in tables if not self._search(self._touched(each), counts[each.name])]
+        tables = [self._touched(self._catalog.relation(name)) for name in counts]
+        met = [each for each in tables if each.before or each.written]
+        searches = [Search(t.table, self._rows.having(t.table, t.before | t.written)) for t in met]
+        for each, rows in zip(met, self._rows.find(searches) if met else (), strict=True):
+            self._find(each, rows)
+        short = [
+            t
+            for t in tables
+            if counts[t.table.name].inserted and not t.explains(counts[t.table.name])
+        ]
+        named = self._named([(each.table, each.table.shape.key) for each in short], lock=False)
+        for each, rows in zip(short, named, strict=True):
+            self._find(each, rows)
+        return [each.table for each in tables if not self._search(each, counts[each.table.name])]
 
     def look_back(self, table: Relation) -> list[Row]:
         """After a rollback: the rows that the write may have updated or deleted."""
@@ -159,10 +171,9 @@ class Write:
         return self._tables.setdefault(table.name, _Touched(table))
 
     def _search(self, touched: _Touched, counts: Counts) -> bool:
-        """From the cheapest place to the dearest."""
+        """For rows that no statement has named: from the cheapest place to the dearest."""
         table = touched.table
-        self._find(touched, self._rows.keyed(table, touched.before | touched.written))
-        for place in (self._hinted, self._highest, self._last):
+        for place in (self._highest, self._last):
             if not touched.explains(counts) and counts.inserted:
                 self._find(touched, place(table, counts))
         if touched.explains(counts):
@@ -183,20 +194,28 @@ class Write:
         self.see(touched.table, known)
         touched.now |= {row.key: row for row in known}
 
-    def _hinted(self, table: Relation, _: Counts) -> list[Row]:
-        return self._named(table, table.shape.key, lock=False)
+    def _named(
+        self, wanted: list[tuple[Relation, tuple[str, ...]]], *, lock: bool
+    ) -> list[list[Row]]:
+        """For each table, the rows that have the hints' values in these columns."""
+        searches = {}
+        for place, (table, columns) in enumerate(wanted):
+            hints = (h for h in self._hints.get(table.name[1], ()) if {*columns} <= h.keys())
+            if columns and (keys := {tuple(str(each[name]) for name in columns) for each in hints}):
+                searches[place] = Search(
+                    table, self._rows.having(table, keys, columns=columns), lock=lock
+                )
+        found = dict(zip(searches, self._tried([*searches.values()]), strict=True))
+        return [found.get(place, []) for place in range(len(wanted))]
 
-    def _named(self, table: Relation, columns: tuple[str, ...], *, lock: bool) -> list[Row]:
-        hints = (each for each in self._hints.get(table.name[1], ()) if {*columns} <= each.keys())
-        keys = {tuple(str(each[name]) for name in columns) for each in hints}
-        if not (columns and keys):
+    def _tried(self, searches: list[Search]) -> list[list[Row]]:
+        if not searches:
             return []
-        named = self._rows.having(table, keys, columns=columns)
         try:
-            return self._rows.where(table, named, lock=lock, savepoint="stategate_hint")
+            return self._rows.find(searches, "SAVEPOINT stategate_hint", "RELEASE stategate_hint")
         except DataError:  # a parameter may be named as the key, and be something else
             self._catalog.run("ROLLBACK TO stategate_hint; RELEASE stategate_hint")
-            return []
+        return [self._tried([each])[0] for each in searches] if searches[1:] else [[]]
 
     def _highest(self, table: Relation, counts: Counts, most: int = MAX_ROWS + 1) -> list[Row]:
         """Where a serial key is."""

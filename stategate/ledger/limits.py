@@ -13,7 +13,7 @@ from datetime import datetime, timedelta
 from decimal import Decimal, localcontext
 from typing import Any
 
-from sqlalchemy import Connection, Row, bindparam, func, literal_column, select, tuple_, union_all
+from sqlalchemy import Connection, bindparam, func, literal_column, select, tuple_, union_all
 
 from stategate.errors import DefinitionError
 from stategate.jsondata import digest
@@ -122,16 +122,14 @@ def _window(tally: Tally, now: datetime) -> dict[str, Any]:
     return {"limit": tally.limit, "key": _indexed(tally.key), "since": now - tally.window}
 
 
-def _ends(
-    connection: Connection, window: dict[str, Any]
-) -> tuple[Row[Any] | None, Row[Any] | None, list[Row[Any]]]:
+def _ends(connection: Connection, window: dict[str, Any]) -> tuple[Any, Any, list[Any]]:
     """The window's first tally that has a running total, the key's last, and the loose ones."""
     rows = connection.execute(_ENDS, window).all()
     ends = {row.part: row for row in rows}
     return ends.get("first"), ends.get("last"), [row for row in rows if row.running is None]
 
 
-def _running(tally: Row[Any] | None) -> Decimal:
+def _running(tally: Any) -> Decimal:
     return Decimal(tally.running if tally else 0)
 
 

@@ -8,7 +8,7 @@ import threading
 import time
 import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, NamedTuple, Self, TypeVar
 
 from sqlalchemy import URL, Connection, Engine, MetaData, Table, exc
@@ -247,11 +247,8 @@ def _begin_on_postgresql(connection: Lent, sql: str) -> None:
 
     driver: Any = connection.connection.dbapi_connection
     connection.begin()
-    try:
-        result = driver.pgconn.exec_(sql.encode())
-        if result.status != psycopg.pq.ExecStatus.TUPLES_OK:
-            raise psycopg.OperationalError(result.error_message.decode(errors="replace"))
-    except psycopg.Error as error:
-        connection.invalidate()
-        connection.engine.dispose()  # what ended this connection has ended the idle ones too
-        raise exc.OperationalError(None, None, error, connection_invalidated=True) from error
+    with suppress(psycopg.Error):
+        if driver.pgconn.exec_(sql.encode()).status == psycopg.pq.ExecStatus.TUPLES_OK:
+            return
+    # SQLAlchemy has to meet the error itself, to name it and to empty the pool after a restart.
+    connection.exec_driver_sql(f"ROLLBACK; {sql}").close()

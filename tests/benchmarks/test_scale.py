@@ -5,7 +5,7 @@ from uuid import uuid4
 import pytest
 from click.testing import CliRunner
 
-from benchmarks.scale import counts, parked, throughput
+from benchmarks.scale import commits, counts, parked, throughput
 from benchmarks.scale.__main__ import main, table
 from benchmarks.scale.agents import REFUNDS
 from benchmarks.scale.rig import Rig
@@ -60,6 +60,14 @@ async def test_the_manuals_express_agent_pays_a_refund(world, monkeypatch):
     ticket = open_ticket(world.database, uuid4().hex)["ticket_id"]
     async with world.worker([manual["express_refund"]], refunding("42.50")):
         assert (await manual["settle"](world.client, ticket)).outcome == "committed"
+
+
+async def test_a_commit_is_measured_on_both_databases(rig, monkeypatch):
+    monkeypatch.setattr(commits, "FEW", 10)
+    monkeypatch.setattr(commits, "MANY", 100)
+    rows = await commits.limit(rig, runs=2)
+    assert [row["Database"] for row in rows] == ["SQLite", "PostgreSQL"]
+    assert all(row["Ratio"] > 0 for row in rows)
 
 
 def test_the_report_is_markdown():

@@ -150,9 +150,9 @@ class Catalog:
     """Its queries go straight to the driver, so that no listener takes them for a body's."""
 
     def __init__(self, connection: Lent, metadata: MetaData) -> None:
-        self.driver: Any = connection.connection.dbapi_connection
+        driver: Any = connection.connection.dbapi_connection
+        self.driver, self._cursor = driver, psycopg.Cursor(driver)
         self.role = ""
-        self._cursor: psycopg.Cursor[Any] = psycopg.Cursor(self.driver)
         self._declared = metadata.tables
         since, cache = _CACHES.get(connection.engine, (0.0, {}))
         if time.monotonic() - since > _CACHED_SECONDS:

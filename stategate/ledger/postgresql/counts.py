@@ -15,13 +15,18 @@ class Counter:
     def since_last(self) -> Tally:
         """By each table's root. Refuses a write that no request could show."""
         now = self._catalog.written()
-        counts = self.by_root(_less(now, self._start))
+        counts = self._by_root(_less(now, self._start))
         self._start = now
         if foreign := self._catalog.foreign_table_written():
             raise Unaccountable(f"{foreign} is in another database: write to it in an Effect")
         return counts
 
-    def by_root(self, tally: Tally) -> Tally:
+    def readable_so_far(self) -> Tally:
+        """By each table's root. A body may be in a role that cannot read all that it writes."""
+        counts = self.so_far().items()
+        return self._by_root({n: each for n, each in counts if self._catalog.relation(n).may_read})
+
+    def _by_root(self, tally: Tally) -> Tally:
         counts: Tally = {}
         for name, each in tally.items():
             root = self._accountable(name).name

@@ -105,8 +105,8 @@ class PostgresqlWatch:
                 self._catalog.run("ROLLBACK TO stategate_write")
                 self._locks.regain()
                 continue
-            if (rows := sum(map(sum, counts.values()))) > self._rows_told:  # as by a function
-                room.wrote(rows - self._rows_told, (), partial(write.so_far, counts))
+            if (total := sum(map(sum, counts.values()))) > self._rows_told:  # as by a function
+                room.wrote(total - self._rows_told, (), partial(write.so_far, counts))
             unexplained = write.unexplained(counts)
             # With all candidates locked, what is still counted too often was written twice.
             is_stable = counts == last_counts and not any(t.hides_rows for t in unexplained)
@@ -244,7 +244,7 @@ class PostgresqlWatch:
         self._room.wrote(rows or 1, values, lambda: self._changed_so_far(write))
 
     def _changed_so_far(self, write: Write) -> Iterator[RowChange]:
-        counts = self._counter.by_root(self._counter.so_far())
+        counts = self._counter.readable_so_far()
         yield from write.so_far(counts)
         if not self._has_let_go:  # or some of them are undone
             require_few(counts)

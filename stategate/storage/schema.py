@@ -19,7 +19,7 @@ from sqlalchemy import (
 
 from stategate.storage.sql import UtcTime
 
-REVISION = "0009"
+REVISION = "0008"
 VERSION_TABLE = "stategate_version"
 
 metadata = MetaData()

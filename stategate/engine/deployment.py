@@ -94,13 +94,15 @@ class Deployment:
             _require_price(agent, model)
         return model
 
-    def models(self, agent: Agent) -> list[Model]:
-        """Those that the agent uses unless a run chooses others."""
+    def choices(self, agent: Agent) -> list[Model | str | None]:
+        """The models and endpoints that the agent uses unless a run chooses others."""
         nodes = rules_of(agent.graph).nodes.items()
         states = (name for name, node in nodes if node.offers or isinstance(node.state, Chat))
-        choices = (agent.models.get(state) or agent.model for state in states)
-        named = (each for each in choices if self.has_models or isinstance(each, Model))
-        return [self.endpoint(choice) for choice in dict.fromkeys(named)]
+        return list(dict.fromkeys(agent.models.get(state) or agent.model for state in states))
+
+    def models(self, agent: Agent) -> list[Model]:
+        chosen = self.choices(agent)
+        return [self.endpoint(x) for x in chosen if self.has_models or isinstance(x, Model)]
 
     def _check_setting(self, agent: Agent, rules: Rules) -> None:
         for model in self.models(agent):

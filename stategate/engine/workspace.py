@@ -19,7 +19,7 @@ from stategate.gate.refusals import denial_by
 from stategate.gate.run import Passed, Way
 from stategate.gate.way import renumbered, with_results
 from stategate.graph.tools import Fact, ToolInfo
-from stategate.jsondata import MAX_CHANGE_SET_BYTES, Json, size_of
+from stategate.jsondata import Json
 from stategate.storage.borrowers import TimeLimit
 from stategate.storage.lent import Lent
 
@@ -48,7 +48,6 @@ class Workspace:
         self.transaction, self._step = transaction, step
         self.results: list[tuple[Passed, Json | None]] = []  # of the writes so far
         self.changes: list[tuple[Change, ...]] = []
-        self._size = 0
         self._former_keys: set[tuple[str, Any]] = set()  # that new rows had when they were proposed
         self._keys: set[tuple[str, Any]] = set()
 
@@ -75,9 +74,6 @@ class Workspace:
         fact, changes = self.transaction.write(
             work, seed, _limit(step, tool), is_last=is_last, trial=trial
         )
-        self._size += size_of([each.model_dump(mode="json") for each in changes]) if changes else 0
-        if self._size > MAX_CHANGE_SET_BYTES:
-            raise Refusal(f"the change set would pass its limit of {MAX_CHANGE_SET_BYTES:,} bytes")
         self._follow_keys(passed, bodies.recorded(fact), changes)
         self.changes.append(changes)
         return Outcome(fact, changes)

@@ -181,7 +181,9 @@ def _models(agents: list[Agent]) -> str:
     # The worker's own checks of endpoints and prices, apart from its database and its people.
     with closing(_Scratch("sqlite://")) as scratch:
         deployment = deploy(agents, scratch, approvers=Approvers({"anyone": Approver()}))
-    models = dict.fromkeys(model for agent in agents for model in deployment.models(agent))
+    needing = (each for each in deployment.agents.values() if not each.callers_open_runs)
+    choices = (choice for agent in needing for choice in deployment.choices(agent))
+    models = dict.fromkeys(map(deployment.endpoint, choices))  # which says what is not set
     found = [_check("", partial(_tried, model)) for model in models]
     told = "\n".join(each.message for each in found)
     if any(each.status == "failed" for each in found):

@@ -150,7 +150,8 @@ class Catalog:
     """Its queries go straight to the driver, so that no listener takes them for a body's."""
 
     def __init__(self, connection: Lent, metadata: MetaData) -> None:
-        self.driver: Any = connection.connection.dbapi_connection
+        driver: Any = connection.connection.dbapi_connection
+        self.driver, self._cursor = driver, psycopg.Cursor(driver)
         self.role = ""
         self._declared = metadata.tables
         since, cache = _CACHES.get(connection.engine, (0.0, {}))
@@ -159,13 +160,23 @@ class Catalog:
         self._cache = cache
 
     def run(self, sql: str, parameters: Any = None, *, alone: bool = False) -> list[Any]:
-        """`alone` has the server refuse a text that holds several statements."""
+        """The rows of the last statement that gives any.
+
+        `alone` has the server refuse a text that holds several statements.
+        """
+        results = self.run_all(sql, parameters, alone=alone)
+        return results[-1] if results else []
+
+    def run_all(self, sql: str, parameters: Any = None, *, alone: bool = False) -> list[list[Any]]:
+        """The rows of each statement that gives any. Each has its own snapshot."""
+        cursor, results = self._cursor, []
         try:
-            with psycopg.Cursor(self.driver) as cursor:
-                cursor.execute(sql, parameters, binary=alone)
-                while cursor.nextset():
-                    pass
-                return cursor.fetchall() if cursor.description else []
+            cursor.execute(sql, parameters, binary=alone)
+            while True:
+                if cursor.rownumber is not None:
+                    results.append(cursor.fetchall())
+                if not cursor.nextset():
+                    return results
         except psycopg.Error as error:
             if isinstance(error, psycopg.ProgrammingError):
                 self.forget()
@@ -188,9 +199,14 @@ class Catalog:
             found = self._cache["functions"] = Functions(*names)
         return found
 
+    def begin(self, sql: str) -> tuple[Any, dict[Name, Counts]]:
+        """The row that the SQL gives, and `written`."""
+        [row], counts = self.run_all(f"{sql}; {_WRITTEN}")
+        return row, _counts(counts)
+
     def written(self) -> dict[Name, Counts]:
         """The counts carry over from earlier transactions, so only a difference means anything."""
-        return {(schema, table): Counts(*counts) for schema, table, *counts in self.run(_WRITTEN)}
+        return _counts(self.run(_WRITTEN))
 
     def foreign_table_written(self) -> str | None:
         """No count shows that, only a lock."""
@@ -224,6 +240,10 @@ class Catalog:
         return Relation(
             (schema, table), kind, shape, rows, types, bases, links[0], links[1], *rights
         )
+
+
+def _counts(rows: list[Any]) -> dict[Name, Counts]:
+    return {(schema, table): Counts(*counts) for schema, table, *counts in rows}
 
 
 def quoted(name: str) -> str:

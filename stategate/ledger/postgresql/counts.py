@@ -8,20 +8,29 @@ Tally = dict[Name, Counts]
 
 
 class Counter:
-    def __init__(self, catalog: Catalog) -> None:
+    def __init__(self, catalog: Catalog, start: Tally) -> None:
         self._catalog = catalog
-        self._start = catalog.written()
+        self._start = start
 
     def since_last(self) -> Tally:
         """By each table's root. Refuses a write that no request could show."""
-        counts: Tally = {}
         now = self._catalog.written()
-        for name, each in _less(now, self._start).items():
-            root = self._accountable(name).name
-            counts[root] = Counts(*map(sum, zip(counts.get(root, Counts()), each, strict=True)))
+        counts = self._by_root(_less(now, self._start))
         self._start = now
         if foreign := self._catalog.foreign_table_written():
             raise Unaccountable(f"{foreign} is in another database: write to it in an Effect")
+        return counts
+
+    def readable_so_far(self) -> Tally:
+        """By each table's root. A body may be in a role that cannot read all that it writes."""
+        counts = self.so_far().items()
+        return self._by_root({n: each for n, each in counts if self._catalog.relation(n).may_read})
+
+    def _by_root(self, tally: Tally) -> Tally:
+        counts: Tally = {}
+        for name, each in tally.items():
+            root = self._accountable(name).name
+            counts[root] = Counts(*map(sum, zip(counts.get(root, Counts()), each, strict=True)))
         return counts
 
     def so_far(self) -> Tally:

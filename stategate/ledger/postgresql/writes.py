@@ -4,6 +4,7 @@ import re
 import shlex
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from itertools import chain, islice, repeat
 from typing import Any
 
 from sqlalchemy.exc import DataError
@@ -11,9 +12,11 @@ from sqlalchemy.exc import DataError
 from stategate.errors import Refusal
 from stategate.ledger.capture import MAX_ROWS, RowChange, Unaccountable
 from stategate.ledger.postgresql.catalog import Catalog, Counts, Name, Relation, quoted
-from stategate.ledger.postgresql.rows import Key, Row, Rows
+from stategate.ledger.postgresql.rows import Key, Row, Rows, Search
 
+_Pair = tuple[Row | None, Row | None]  # before and after
 MAX_SCANNED_BYTES = 256 * 1024 * 1024
+_HELPINGS = (16, 128, 1024, 4096)  # of rows, so that wide ones are not all fetched
 _INSERTS_INTO = re.compile(r'(?i)\bINSERT\s+INTO\s+(?:(?:"[^"]+"|\w+)\.)?("[^"]+"|\w+)')
 _NTH_ROW = re.compile(r"(.*?)(__\d+|_m\d+)?")  # SQLAlchemy's names for the rows of one INSERT
 _SIZE = """
@@ -79,7 +82,7 @@ class Write:
     def rivals(self, table: Relation) -> list[Row]:
         """The rows that an upsert may update instead, locked."""
         keys = dict.fromkeys([table.shape.key, *((name,) for name in sorted(table.shape.unique))])
-        return [row for each in keys for row in self._named(table, each, lock=table.may_lock_rows)]
+        return [*chain(*self._named([(table, each) for each in keys], lock=table.may_lock_rows))]
 
     def mark(self) -> dict[Name, tuple[dict[Key, None], set[str]]]:
         return {name: (dict(t.written), set(t.versions)) for name, t in self._tables.items()}
@@ -91,10 +94,21 @@ class Write:
 
     def unexplained(self, counts: dict[Name, Counts]) -> list[Relation]:
         """Find each new version. Returns the tables that may have lost rows that nobody saw."""
-        if sum(map(sum, counts.values())) > MAX_ROWS:
-            raise Refusal(f"it would change more than {MAX_ROWS:,} rows")
-        tables = [self._catalog.relation(name) for name in counts]
-        return [each for each in tables if not self._search(self._touched(each), counts[each.name])]
+        require_few(counts)
+        tables = [self._touched(self._catalog.relation(name)) for name in counts]
+        met = [each for each in tables if each.before or each.written]
+        searches = [Search(t.table, self._rows.having(t.table, t.before | t.written)) for t in met]
+        for each, rows in zip(met, self._rows.find(searches) if met else (), strict=True):
+            self._find(each, rows)
+        short = [
+            t
+            for t in tables
+            if counts[t.table.name].inserted and not t.explains(counts[t.table.name])
+        ]
+        named = self._named([(each.table, each.table.shape.key) for each in short], lock=False)
+        for each, rows in zip(short, named, strict=True):
+            self._find(each, rows)
+        return [each.table for each in tables if not self._search(each, counts[each.table.name])]
 
     def look_back(self, table: Relation) -> list[Row]:
         """After a rollback: the rows that the write may have updated or deleted."""
@@ -123,14 +137,43 @@ class Write:
                 if old != new:
                     yield RowChange(table.shape, old, new)
 
+    def so_far(self, counts: dict[Name, Counts]) -> Iterator[RowChange]:
+        """The changes that are easy to find while the body runs. Looking changes nothing."""
+        for name, each in counts.items():
+            table = self._catalog.relation(name)
+            before = self._tables[name].before if name in self._tables else {}
+            pairs = chain(
+                self._old_rows(table, before) if each.updated or each.deleted else (),
+                islice(self._new_rows(table, before, each), max(0, each.inserted)),
+            )
+            for pair in pairs:
+                old, new = (row and table.values(row.values) for row in pair)
+                if old != new:
+                    yield RowChange(table.shape, old, new)
+
+    def _old_rows(self, table: Relation, before: dict[Key, Row]) -> Iterator[_Pair]:
+        keys, sizes = iter(before), chain(_HELPINGS, repeat(_HELPINGS[-1]))
+        while some := list(islice(keys, next(sizes))):
+            now = {row.key: row for row in self._rows.keyed(table, some)}
+            # A row that is out of sight may be only hidden.
+            yield from ((before[k], now.get(k)) for k in some if k in now or not table.hides_rows)
+
+    def _new_rows(self, table: Relation, before: dict[Key, Row], counts: Counts) -> Iterator[_Pair]:
+        met, place = set(before), self._highest if table.kind == "p" else self._last
+        for most in _HELPINGS:
+            rows = place(table, counts, most)
+            yield from ((None, r) for r in rows if not (r.key in met or r.version in self._earlier))
+            met.update(row.key for row in rows)
+            if len(rows) < most:
+                return
+
     def _touched(self, table: Relation) -> _Touched:
         return self._tables.setdefault(table.name, _Touched(table))
 
     def _search(self, touched: _Touched, counts: Counts) -> bool:
-        """From the cheapest place to the dearest."""
+        """For rows that no statement has named: from the cheapest place to the dearest."""
         table = touched.table
-        self._find(touched, self._rows.keyed(table, touched.before | touched.written))
-        for place in (self._hinted, self._highest, self._last):
+        for place in (self._highest, self._last):
             if not touched.explains(counts) and counts.inserted:
                 self._find(touched, place(table, counts))
         if touched.explains(counts):
@@ -151,40 +194,49 @@ class Write:
         self.see(touched.table, known)
         touched.now |= {row.key: row for row in known}
 
-    def _hinted(self, table: Relation, _: Counts) -> list[Row]:
-        return self._named(table, table.shape.key, lock=False)
+    def _named(
+        self, wanted: list[tuple[Relation, tuple[str, ...]]], *, lock: bool
+    ) -> list[list[Row]]:
+        """For each table, the rows that have the hints' values in these columns."""
+        searches = {}
+        for place, (table, columns) in enumerate(wanted):
+            hints = (h for h in self._hints.get(table.name[1], ()) if {*columns} <= h.keys())
+            if columns and (keys := {tuple(str(each[name]) for name in columns) for each in hints}):
+                searches[place] = Search(
+                    table, self._rows.having(table, keys, columns=columns), lock=lock
+                )
+        found = dict(zip(searches, self._tried([*searches.values()]), strict=True))
+        return [found.get(place, []) for place in range(len(wanted))]
 
-    def _named(self, table: Relation, columns: tuple[str, ...], *, lock: bool) -> list[Row]:
-        hints = (each for each in self._hints.get(table.name[1], ()) if {*columns} <= each.keys())
-        keys = {tuple(str(each[name]) for name in columns) for each in hints}
-        if not (columns and keys):
+    def _tried(self, searches: list[Search]) -> list[list[Row]]:
+        if not searches:
             return []
-        found: list[Row] = []
-        self._catalog.run("SAVEPOINT stategate_hint")
         try:
-            found = self._rows.where(
-                table, self._rows.having(table, keys, columns=columns), lock=lock
-            )
+            return self._rows.find(searches, "SAVEPOINT stategate_hint", "RELEASE stategate_hint")
         except DataError:  # a parameter may be named as the key, and be something else
-            self._catalog.run("ROLLBACK TO stategate_hint")
-        self._catalog.run("RELEASE stategate_hint")
-        return found
+            self._catalog.run("ROLLBACK TO stategate_hint; RELEASE stategate_hint")
+        return [self._tried([each])[0] for each in searches] if searches[1:] else [[]]
 
-    def _highest(self, table: Relation, counts: Counts) -> list[Row]:
+    def _highest(self, table: Relation, counts: Counts, most: int = MAX_ROWS + 1) -> list[Row]:
         """Where a serial key is."""
         if not table.shape.key:
             return []
         first = quoted(table.shape.key[0])
         last = f"SELECT {first} FROM {table.source} ORDER BY 1 DESC LIMIT {counts.inserted + 200}"
-        return self._rows.ours(table, f"t.{first} = ANY(ARRAY({last}))")
+        return self._rows.ours(table, f"t.{first} = ANY(ARRAY({last}))", most)
 
-    def _last(self, table: Relation, _: Counts) -> list[Row]:
+    def _last(self, table: Relation, _: Counts, most: int = MAX_ROWS + 1) -> list[Row]:
         """A table that only grows does so at its end."""
         if table.kind == "p":
             return []
         pages = f"pg_relation_size({self._rows.literal(table.sql)}::regclass) / 8192"
         start = self._catalog.run(f"SELECT greatest({pages} - 1024, 0)")[0][0]
-        return self._rows.ours(table, f"t.ctid >= '({start},0)'")
+        return self._rows.ours(table, f"t.ctid >= '({start},0)'", most)
+
+
+def require_few(counts: dict[Name, Counts]) -> None:
+    if sum(map(sum, counts.values())) > MAX_ROWS:
+        raise Refusal(f"it would change more than {MAX_ROWS:,} rows")
 
 
 def _natural(key: Key) -> list[tuple[int, str]]:

@@ -170,9 +170,9 @@ def test_a_conversation_that_goes_idle_after_a_rejection_teaches_no_success():
 
 
 def test_all_is_saved_once_though_every_step_is_taken_twice(monkeypatch, any_bench):
-    async def twice(deployment, order):
-        await take(deployment, order)
-        return await take(deployment, order)
+    async def twice(*given):
+        await take(*given)
+        return await take(*given)
 
     monkeypatch.setattr("stategate.engine.take.take", twice)
     bench = any_bench

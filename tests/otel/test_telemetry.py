@@ -133,9 +133,9 @@ def test_a_step_that_is_taken_twice_is_reported_once(app, monkeypatch):
     refund_run()
     once = [span.name for span in app.spans()]
 
-    async def twice(deployment, order):
-        await take(deployment, order)
-        return await take(deployment, order)
+    async def twice(*given):
+        await take(*given)
+        return await take(*given)
 
     monkeypatch.setattr("stategate.engine.take.take", twice)
     refund_run()

@@ -39,7 +39,7 @@ def fetch_of(parameter: Parameter, roots: Mapping[str | None, Value], look: Reco
                 place = z3.If(all_of([index > early, *same]), early, place)
         return pool.at(z3.simplify(place))
 
-    return Fetch(arguments, Items(lists[0].length, at))
+    return Fetch(arguments, Items(lists[0].length, at, tuple))
 
 
 def _is_key(value: Value) -> bool:

@@ -38,6 +38,7 @@ from stategate.proof.terms import (
     is_none,
     kind_of,
     merged,
+    most,
     no,
     term,
     whole,
@@ -368,7 +369,7 @@ def _range(values: list[Any]) -> Value:
     if len(values) > 2:
         raise NotUnderstood
     low, high = (term(each) for each in ([Const(0), *values])[-2:])
-    digits = max(low.digits or 0, high.digits or 0) or None
+    digits = most(low.digits, high.digits)
     length = z3.If(high.formula > low.formula, z3.simplify(high.formula - low.formula), 0)
     is_unsigned = low.is_unsigned
     return Items(

@@ -31,7 +31,7 @@ def global_of(function: FunctionType, name: str) -> Any:
             value = (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
         except ValueError:
             raise NotUnderstood from None
-        if name in module.rebound or not _stays(scope, name, value):
+        if name in module.rebound or not stays(scope, name, value):
             raise NotUnderstood
         return value
     if name not in scope and name in vars(builtins) and name not in module.rebound:
@@ -105,12 +105,12 @@ def _named(scope: dict[str, Any], name: str, value: Any) -> Any:
     is_standard = scope.get("__name__") in ("math", "string")
     if value is OPAQUE or not (name.isupper() or is_code(value) or is_standard):
         raise NotUnderstood  # by its name it is a variable
-    if not _stays(scope, name, value):
+    if not stays(scope, name, value):
         raise NotUnderstood
     return value
 
 
-def _stays(scope: dict[str, Any], name: str, value: Any) -> bool:
+def stays(scope: dict[str, Any], name: str, value: Any) -> bool:
     """No loaded code of the project sets the name again, or changes what it holds."""
     if _is_installed(scope) and not _depth(value):
         return True

@@ -12,10 +12,10 @@ from types import NoneType, UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import z3  # type: ignore[import-untyped]
-from pydantic import AwareDatetime, BaseModel, BeforeValidator, NaiveDatetime
+from pydantic import AwareDatetime, BaseModel, NaiveDatetime
 from pydantic.fields import FieldInfo
 
-from stategate.graph.markers import Money, parts_of
+from stategate.graph.markers import parts_of
 from stategate.proof import laws, purity, sealed, validation
 from stategate.proof.terms import (
     DAY,
@@ -47,7 +47,6 @@ from stategate.proof.validation import Trust
 USUAL_TIME = datetime(2030, 1, 1, 12, tzinfo=UTC)
 _LIMITS = ("gt", "ge", "lt", "le", "decimal_places", "min_length", "max_length", "pattern")
 _COLLECTIONS = (list, set, frozenset, tuple)
-_READS_MONEY = next(each for each in parts_of(Money) if isinstance(each, BeforeValidator))
 
 
 @dataclass(frozen=True, eq=False)
@@ -195,7 +194,7 @@ def is_verbatim(model: type[BaseModel], name: str) -> bool:
         or decorators.field_serializers
         or decorators.model_serializers
         or any(option.startswith(("str_strip", "str_to")) for option in model.model_config)
-        or any(hasattr(mark, "func") and mark is not _READS_MONEY for mark in marks)
+        or any(hasattr(mark, "func") and mark is not validation.READS_MONEY for mark in marks)
         or any(validation.changes_text(mark) for mark in marks)
         or any(validation.of_mark(mark) is not Trust.FULL for mark in info.metadata)
         or validation.of_field(model, name) is not Trust.FULL
@@ -241,7 +240,7 @@ class _Place:
                 getattr(kind, "__supertype__", None) or kind.__value__, metadata, trust
             )
         marks = list(_flat(metadata))
-        trust = min([trust, *map(validation.of_mark, marks)])
+        trust = validation.for_kind(min([trust, *map(validation.of_mark, marks)]), kind)
         if trust is Trust.FULL:
             return self._declared(kind, marks)
         if trust is Trust.TEXT and kind is str:

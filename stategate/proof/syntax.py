@@ -64,6 +64,16 @@ READERS = frozenset(
 _UNRULY = (ast.Yield, ast.YieldFrom, ast.Global, ast.Nonlocal, ast.Await)
 _FRESH = (ast.List, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp)
 _MAKERS = ("list", "set", "dict", "sorted", "Counter", "defaultdict")
+_READING_METHODS = (
+    "join",
+    "issubset",
+    "issuperset",
+    "isdisjoint",
+    "union",
+    "intersection",
+    "difference",
+    "symmetric_difference",
+)
 _VIEWS = ("keys", "values", "items")
 _LOOKERS = (ast.Compare, ast.BinOp, ast.UnaryOp, ast.If, ast.FormattedValue, ast.Starred)
 
@@ -135,6 +145,12 @@ def parse(source: str) -> Module:
             case ast.Call(
                 ast.Name("setattr") | ast.Attribute(_, "setattr"), [_, ast.Constant(str(name)), _]
             ):
+                module.rebound.add(name)
+            case ast.Call(ast.Name("setattr"), [ast.Name(name) | ast.Attribute(_, name), *_]):
+                classes = (e.name for e in module.around(node) if isinstance(e, ast.ClassDef))
+                owners = classes if name == "cls" else [name]
+                module.rebound.update(owners if module.function_of(node) else ())
+            case ast.alias(name, str()) if module.function_of(node):  # its uses are not followed
                 module.rebound.add(name)
             case ast.Name(name) | ast.Attribute(_, name):
                 module.uses[name].append(node)
@@ -267,10 +283,10 @@ def is_only_read(module: Module, name: str, depth: int, within: ast.AST | None =
             f for fs in module.functions.values() for f in fs if getattr(f, "name", "") == name
         ]
         if not functions:
-            is_method = getattr(call.func, "attr", "").startswith(
-                ("is", "join", "inter", "diff", "uni")
-            )
+            is_method = getattr(call.func, "attr", "") in _READING_METHODS
             return (name in READERS or is_method) and copied(call, depth)
+        if any(each.args.vararg or each.args.kwarg for each in functions):
+            return False
         parameters = [
             (f, e.arg) for f in functions for e in ast.walk(f.args) if isinstance(e, ast.arg)
         ]
@@ -292,8 +308,10 @@ def is_only_read(module: Module, name: str, depth: int, within: ast.AST | None =
                 return owner is not node or not is_run_later
             case ast.Attribute(_, method):
                 call = module.parents[parent]
-                if method in MUTATORS or method.startswith("_") or not isinstance(call, ast.Call):
-                    return not is_run_later and isinstance(call, ast.Call)
+                if not (isinstance(call, ast.Call) and call.func is parent):
+                    return False
+                if method in MUTATORS or method.startswith("_"):
+                    return not is_run_later and follow(call, depth - 1)
                 return follow(call, depth - 1) if method == "get" else copied(call, depth)
             case ast.Call(ast.Attribute(_, "get")):
                 return follow(parent, depth)
@@ -316,6 +334,6 @@ def is_only_read(module: Module, name: str, depth: int, within: ast.AST | None =
                 return copied(parent, depth)
             case ast.Dict() | ast.List() | ast.Tuple():
                 return depth < 8 and follow(parent, depth + 1)
-        return isinstance(parent, _LOOKERS)
+        return isinstance(parent, (*_LOOKERS, ast.Expr))
 
     return by_name(name, depth, within)

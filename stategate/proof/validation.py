@@ -1,14 +1,21 @@
 """How far a field's declaration can be trusted, given the code that runs when it is validated."""
 
 import ast
+import builtins
+from datetime import datetime, time
+from decimal import Decimal
 from enum import IntEnum
 from types import FunctionType
-from typing import Any
+from typing import Any, get_origin
 
-from pydantic import AfterValidator, BaseModel, BeforeValidator, StringConstraints
+from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, StringConstraints
 
-from stategate.proof import syntax
+from stategate.graph.markers import Money, parts_of
+from stategate.proof import purity, syntax
 
+READS_MONEY = next(each for each in parts_of(Money) if isinstance(each, BeforeValidator))
+_OBJECTS = (BaseModel, list, set, dict, datetime, time, AwareDatetime)
+_BUILT_IN = (str, int, float, list, set, dict, Decimal, datetime)
 _KEEP_TEXT = ("strip", "lstrip", "rstrip", "lower", "upper", "casefold", "title", "replace")
 _HOOKS = ("__getattribute__", "__init__", "__new__", "__get_pydantic_core_schema__")
 _HARMLESS = [
@@ -28,7 +35,16 @@ _HARMLESS = [
 class Trust(IntEnum):
     NONE = 0  # the value may be anything
     TEXT = 1  # if a text is declared, it is one
-    FULL = 2
+    SCALARS = 2  # an object may have been changed, or handed in: Pydantic takes that as it is
+    FULL = 3
+
+
+def for_kind(trust: Trust, kind: Any) -> Trust:
+    if trust is not Trust.SCALARS:
+        return trust
+    classes = (get_origin(each) or each for each in parts_of(kind))
+    has_objects = any(isinstance(e, type) and issubclass(e, _OBJECTS) for e in classes)
+    return Trust.NONE if has_objects else Trust.FULL
 
 
 def of_field(model: type[BaseModel], name: str) -> Trust:
@@ -46,23 +62,27 @@ def of_field(model: type[BaseModel], name: str) -> Trust:
     ):
         return Trust.NONE
     found = [
-        _of_validator(each.func, each.info.mode)
+        of_validator(each.func, each.info.mode)
         for each in decorators.field_validators.values()
         if {name, "*"} & set(each.info.fields)
     ]
-    whole = [_of_validator(e.func, e.info.mode) for e in decorators.model_validators.values()]
-    return min(
-        [*found, *(Trust.FULL if each is Trust.FULL else Trust.NONE for each in whole), Trust.FULL]
-    )
+    for whole in decorators.model_validators.values():
+        trust = of_validator(whole.func, whole.info.mode)
+        is_fixed = whole.info.mode == "before" or model.model_config.get("frozen")
+        found.append(trust if trust >= (Trust.SCALARS if is_fixed else Trust.FULL) else Trust.NONE)
+    info = model.model_fields.get(name)
+    return for_kind(min(found, default=Trust.FULL), info.annotation if info else None)
 
 
 def of_mark(mark: Any) -> Trust:
     if isinstance(mark, StringConstraints):
         return Trust.TEXT if changes_text(mark) else Trust.FULL
     if isinstance(mark, AfterValidator):
-        return _of_validator(mark.func, "after")
+        return of_validator(mark.func, "after")
+    if type(mark) is BeforeValidator:
+        return Trust.FULL if mark is READS_MONEY else of_validator(mark.func, "before")
     is_pydantics = type(mark).__module__.startswith("pydantic.")
-    if type(mark) is BeforeValidator or (is_pydantics and type(mark).__name__ in _HARMLESS):
+    if is_pydantics and type(mark).__name__ in _HARMLESS:
         return Trust.FULL
     return Trust.NONE if hasattr(mark, "__get_pydantic_core_schema__") else Trust.FULL
 
@@ -71,11 +91,11 @@ def changes_text(mark: Any) -> bool:
     return any(getattr(mark, each, None) for each in ("strip_whitespace", "to_lower", "to_upper"))
 
 
-def _of_validator(function: Any, mode: str) -> Trust:
+def of_validator(function: Any, mode: str) -> Trust:
     """One that only raises or hands back what it was given changes nothing."""
-    if mode == "before":
-        return Trust.FULL
     plain = getattr(function, "__func__", function)
+    if mode == "before":
+        return Trust.FULL if _makes_only_data(plain) else Trust.SCALARS
     if (
         mode == "after"
         and getattr(plain, "__objclass__", None) is str
@@ -96,9 +116,36 @@ def _of_validator(function: Any, mode: str) -> Trust:
     ]
     if syntax.bound_in(node).count(name) > len(sets):
         return Trust.NONE
-    return min(
-        (_of_result(each, name) for each in (*values, *(e.value for e in sets))), default=Trust.FULL
-    )
+    found = [_of_result(each, name) for each in (*values, *(e.value for e in sets))]
+    last = {e for each in nodes if isinstance(each, ast.Raise) for e in ast.walk(each)}
+    calls = (each for each in nodes if isinstance(each, ast.Call) and each not in last)
+    is_kept = all(_changes_nothing(each, plain) for each in calls)
+    return min([*found, Trust.FULL if is_kept else Trust.SCALARS])
+
+
+def _makes_only_data(function: Any) -> bool:
+    """It names nothing but Python's built-ins, so it has no class of the project at hand."""
+    node = syntax.definition(function) if isinstance(function, FunctionType) else None
+    if node is None or function.__closure__ or function.__defaults__:
+        return False
+    nodes = [each for statement in syntax.body_of(node) for each in ast.walk(statement)]
+    used = {each.id for each in nodes if isinstance(each, ast.Name)}
+    has_import = any(isinstance(each, ast.Import | ast.ImportFrom) for each in nodes)
+    return not has_import and used.isdisjoint(("cls", *function.__globals__))
+
+
+def _changes_nothing(call: ast.Call, home: FunctionType) -> bool:
+    known = vars(builtins) | home.__globals__
+    match call.func:
+        case ast.Name(name) if name in known:
+            return purity.identity(known[name]) is not None
+        case ast.Attribute(ast.Name(owner), name) if owner in known:
+            found = known[owner], getattr(known[owner], name, home)
+            is_pure = any(each is not home and purity.identity(each) for each in found)
+            return is_pure or not (call.args or call.keywords)
+        case ast.Attribute(_, name):
+            return any(hasattr(each, name) for each in _BUILT_IN)
+    return False
 
 
 def _may_alter(node: ast.AST) -> bool:

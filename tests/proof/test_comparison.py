@@ -434,3 +434,35 @@ def test_a_validator_that_only_refuses_is_a_tightening(tmp_path):
     found = compare(version(tmp_path, {}, DESK), new)
     assert found.ok
     assert "is nothing" in told(found.tightenings)
+
+
+SET_ELSEWHERE = """
+import configparser
+LINE, LINES = 0, {}
+class Lines:
+    MOST = 0
+def on_start():
+    global LINE
+    LINE = LINES["pay"] = Lines.MOST = 500
+def from_file():
+    parser = configparser.ConfigParser()
+    parser.read("lines.ini")
+    return parser.getint("pay", "most", fallback=0)
+class Pay(Write):
+    amount: Money
+def small(call: Pay):
+    return call.amount <= MOST_OF_ALL
+class Desk(Graph):
+    pay = allow(Pay, when=small, final=True)
+agent = Agent(name="a", graph=Desk, instructions="")
+"""
+
+
+@pytest.mark.parametrize("line", ["LINE", "LINES.get('pay', 0)", "Lines.MOST", "from_file()"])
+def test_a_number_that_is_set_elsewhere_may_change_with_any_file(line, tmp_path):
+    old, same, new = (
+        Version(version(tmp_path, {"MOST_OF_ALL": line}, SET_ELSEWHERE).agent, files=files)
+        for files in "aab"
+    )
+    assert compare(old, same).ok
+    assert not compare(old, new).ok

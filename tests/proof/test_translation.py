@@ -3,7 +3,10 @@
 import pytest
 
 from stategate.proof import check
-from tests.proof.graphs import graph_of
+from stategate.proof.solver import Solver
+from stategate.proof.terms import no
+from stategate.proof.translate import translate
+from tests.proof.graphs import HEADER, graph_of, load
 
 PARTS = """
 import functools, random
@@ -191,3 +194,91 @@ def test_a_type_that_takes_more_than_it_lists_proves_nothing(tmp_path, kind, sta
     source = GRAPH.format(when="True", holds="c.x == 'a'")
     report = check(graph_of(tmp_path, WIDER.format(kind=kind), source))
     assert (report.promises[0].status == "proved") == (status == "proved")
+
+
+OBJECTS = """
+from zoneinfo import ZoneInfo
+class Part(BaseModel):
+    n: Annotated[int, Field(le=1)]
+class Special(Part): pass
+def grow(parts): parts.append(Part(n=1))
+def lent(parts):
+    grow(parts)
+    return parts
+def filled(parts):
+    if not len(parts): raise ValueError(f"none on {date.today()}")
+    return parts
+def in_berlin(text): return datetime.fromisoformat(text).astimezone(ZoneInfo("Europe/Berlin"))
+class Changed(BaseModel):
+    n: Annotated[int, Field(le=1)]
+    @model_validator(mode="after")
+    def settled(self):
+        self.bump()
+        return self
+    def bump(self): self.n += 1
+Few = Annotated[list[Part], Field(max_length=1)]
+class Given(Fact):
+    picked: Annotated[Part, BeforeValidator(lambda given: Special(**given))]
+    listed: Annotated[Few, BeforeValidator(lambda given: given or [])]
+    grown: Annotated[Few, AfterValidator(lent)]
+    checked: Annotated[Few, AfterValidator(filled)]
+    at: Annotated[AwareDatetime, BeforeValidator(in_berlin)]
+    changed: Changed
+"""
+
+
+def always_holds(module, holds="holds"):
+    solver = Solver()
+    record = solver.scope("given").record("", module.Given)
+    fails = no(translate(getattr(module, holds), {"g": record}).yes)
+    return not solver.allows(frozenset(), [solver.claim(fails, [record.scope])])
+
+
+@pytest.mark.parametrize(
+    ("holds", "is_true"),
+    [
+        ("len(g.listed) <= 1 and len(g.checked) <= 1", True),
+        ("not isinstance(g.picked, Special)", False),
+        ("len(g.grown) <= 1", False),
+        ("g.changed.n <= 1", False),
+        ("not 5 < g.at.year < 9000 or (g.at + timedelta(days=1)).hour == g.at.hour", None),
+    ],
+)
+def test_an_object_that_a_validator_makes_or_lends_may_be_anything(tmp_path, holds, is_true):
+    module = load(tmp_path, f"{HEADER}{OBJECTS}def holds(g): return {holds}")
+    assert always_holds(module) == bool(is_true)
+
+
+@pytest.mark.parametrize(
+    ("change", "stays"),
+    [
+        ("CODES.append('a')", True),
+        ("def show(): return ', '.join(CODES)", True),
+        ("import atexit\natexit.register(CODES.append, 'b')", False),
+        ("def later(desk): desk.issue(CODES)", False),
+        ("def put(*lists): lists[0].append('b')\ndef later(): put(CODES)", False),
+        ("def later():\n from policy import CODES as codes\n codes.append('b')", False),
+        ("def later(name): setattr(Limits, name, 2)", False),
+    ],
+)
+def test_a_constant_that_some_code_may_change_is_not_relied_on(tmp_path, change, stays):
+    source = "CODES = ['a']\nclass Limits:\n MOST = 1\nclass Given(Fact): pass\n"
+    holds = "\ndef holds(g): return 'b' not in CODES and Limits.MOST == 1"
+    assert always_holds(load(tmp_path, HEADER + source + change + holds)) == stays
+
+
+def test_a_fetched_list_is_a_tuple(tmp_path):
+    source = """
+    class Item(Fact): pass
+    class GetItem(Read[Item]):
+        id: Id
+    class Buy(Write):
+        ids: list[Id]
+    Items = Annotated[tuple[Item, ...], Fetched(GetItem, id="ids")]
+    def few(items: Items): return len(items) < 3
+    def some(items: Items): return items != ()
+    class Shop(Graph):
+        buy = allow(Buy, when=few, final=True)
+        promises = (Always("some", Buy, holds=some),)
+    """
+    assert check(graph_of(tmp_path, source)).promises[0].status == "refuted"

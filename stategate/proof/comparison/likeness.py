@@ -27,6 +27,7 @@ from sqlalchemy import Column, Table
 
 from stategate.graph.markers import models_in, parts_of
 from stategate.graph.tools import Effect
+from stategate.proof import names
 
 _PLAIN = (type(None), bool, int, float, str, bytes, Decimal, date, time, timedelta, range)
 _LIBRARIES = (sysconfig.get_path("stdlib"), Path(__file__).parents[2])
@@ -35,6 +36,7 @@ _REACHING = {
     *("open", "Path", "files", "globals", "eval", "exec"),
     *("import_module", "__import__", "modules"),
 }
+_DATA_FILE = re.compile(r".*\w\.(csv|tsv|txt|json|ya?ml|toml|ini|cfg|xlsx|xml|db|sqlite3?|parquet)")
 _SETTINGS = {*Effect.__class_vars__, "model_config"}
 _GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
@@ -69,7 +71,8 @@ class Likeness:
 
     def _of(self, value: Any) -> Any:
         if type(value) in _PLAIN:
-            return repr(value)
+            is_file = type(value) is str and _DATA_FILE.fullmatch(value)
+            return [value, self._files] if is_file else repr(value)
         if id(value) in self._open:
             return ["again", self._open[::-1].index(id(value))]
         self._open.append(id(value))
@@ -153,14 +156,18 @@ class Likeness:
             elif name == "IMPORT_NAME":
                 dots = "." * steps[number - 2].argval
                 module = import_module(dots + step.argval, scope.get("__package__"))
-                names = steps[number - 1].argval or ()
-                argument = [getattr(module, each) for each in names] or module
+                wanted = steps[number - 1].argval or ()
+                argument = [getattr(module, each) for each in wanted] or module
             elif step.opcode in dis.hasname or step.opcode in dis.hasjrel:
                 argument = step.argval
             follows = name in _ATTRIBUTES and step.offset not in targets and kept[-1][1] == "value"
             is_librarys = follows and isinstance(kept[-1][2], ModuleType)
             reaches |= (is_librarys or step.opname in _GLOBALS) and step.argval in _REACHING
+            reaches |= step.opname in _GLOBALS and _is_set_elsewhere(scope, step.argval)
             if follows and _is_constant_in(kept[-1][2], step.argval):
+                home = kept[-1][2] if is_librarys else sys.modules.get(kept[-1][2].__module__)
+                value = getattr(kept[-1][2], step.argval)
+                reaches |= not names.stays(vars(home or builtins), step.argval, value)
                 kept[-1] = (*kept[-1][:2], getattr(kept[-1][2], step.argval))
             else:
                 kept.append((step.offset, name, argument))
@@ -223,6 +230,11 @@ def _matters(owner: type, name: str, member: object) -> bool:
         return bool(code and _is_users_file(code.co_filename) and "annotate" not in name)
     is_slot = inspect.ismemberdescriptor(member)
     return not (is_slot or (issubclass(owner, Enum) and name in owner.__members__))
+
+
+def _is_set_elsewhere(scope: dict[str, Any], name: str) -> bool:
+    """Then its value now says little, and the code that sets it may be in any file."""
+    return name in scope and not names.stays(scope, name, scope[name])
 
 
 def _is_constant_in(owner: object, name: str) -> bool:

@@ -1,14 +1,12 @@
 """Whether one version's class takes a value that the other's refuses, going by their types."""
 
 import dataclasses
-import dis
 import re
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from decimal import Decimal
 from enum import Enum
-from itertools import pairwise
 from types import UnionType
 from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
@@ -16,6 +14,7 @@ from pydantic import AfterValidator, BaseModel, TypeAdapter, ValidationError, Wi
 from pydantic.fields import FieldInfo
 
 from stategate.graph.markers import Bound, Confidence, Entity, Mark, Origin
+from stategate.proof import validation
 from stategate.proof.comparison.versions import Pair, Version
 from stategate.proof.symbols import is_verbatim
 
@@ -93,7 +92,7 @@ class Shapes:
             text
             for each in wide.others
             if (text := self.pair.wide.like.value(each)) in theirs
-            or not (isinstance(each, AfterValidator) and _only_checks(each.func, 0))
+            or not (isinstance(each, AfterValidator) and _only_checks(each.func, [wide.kind]))
         ]
         if mine != theirs:
             return False
@@ -224,26 +223,16 @@ def _validators(version: Version, model: type[BaseModel]) -> dict[Any, bool]:
             mode = getattr(each.info, "mode", "")
             key = group, mode, getattr(each.info, "fields", ()), version.like.guard(function)
             is_after = group in groups[:2] and mode == "after"
-            found[key] = is_after and _only_checks(function, int(function is not each.func))
+            fields = (model.model_fields.get(name) for name in key[2])
+            kinds = [field.annotation if field else model for field in fields] or [model]
+            found[key] = is_after and _only_checks(each.func, kinds)
     return found
 
 
-def _only_checks(function: Any, place: int) -> bool:
-    """It returns the value that it was given, and calls no method that would change it."""
-    code = getattr(function, "__code__", None)
-    if code is None or code.co_argcount <= place:
-        return False
-    name, steps = code.co_varnames[place], list(dis.get_instructions(code))
-    changing = {"append", "extend", "insert", "add", "update", "pop", "remove", "clear", "sort"}
-    changing |= {"reverse", "discard", "setdefault", "popitem", "setattr", "__setattr__"}
-    for before, step in pairwise(steps):
-        is_own = before.opname.startswith("LOAD_FAST") and before.argval == name
-        if step.opname.startswith("RETURN") and (not is_own or step.is_jump_target):
-            return False
-        is_local = "FAST" in step.opname and name not in str(step.argval)
-        if step.opname.startswith(("STORE", "DELETE")) and not is_local:
-            return False
-    return changing.isdisjoint(code.co_names)
+def _only_checks(function: Any, kinds: Any) -> bool:
+    """It hands back the value that it was given, unchanged."""
+    trust = validation.of_validator(function, "after")
+    return all(validation.for_kind(trust, each) is validation.Trust.FULL for each in kinds)
 
 
 def _is_class(kind: Any, base: type) -> bool:

@@ -7,6 +7,7 @@ from sqlalchemy import select
 
 from stategate.cli import main
 from stategate.journal import holds
+from stategate.journal.rows import holds
 from stategate.storage.schema import journal, runs
 from stategate.testing.bench import Bench
 from tests.replay.samples import refund_chat
@@ -107,9 +108,7 @@ def test_an_unchanged_graph_changes_no_run(past, sqlite_url):
 def test_a_run_that_ended_before_anybody_was_asked_is_no_difference(sqlite_url):
     bench = Bench(sqlite_url)
     bench.run(refund, open_ticket(bench.database, 1), refunding("780.00"))
-    asked = select(journal.c.seq).where(journal.c.kind == "requested")
-    seq = bench.database.read(lambda c: c.scalar(asked))
-    before = select(journal.c.hash).where(journal.c.seq == seq - 1).scalar_subquery()
+    before = select(journal.c.parent).where(holds("requested")).scalar_subquery()
     bench.execute(runs.update().values(head=before))
     assert replay("--database", sqlite_url).stdout.startswith("1 of 1")
     bench.database.close()

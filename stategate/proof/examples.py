@@ -41,7 +41,6 @@ from stategate.proof.terms import (
 _LONGEST = 7  # of a list whose items are all chosen with care
 _DEEPEST = 5
 _MOST_TEXTS_TRIED = 200
-_MILLISECONDS = 3000  # z3 does not count all of its steps on texts
 _EFFORT_ON_A_WISH = 100_000
 _MOST_LESSONS = 12  # about functions that the solver does not know, for one question
 _FILLERS: tuple[Any, ...] = (
@@ -73,7 +72,6 @@ class Example:
         definitions = definitions_of(claims)
         self._solver.add([law for each in definitions if each.is_assumed for law in each.laws])
         self._texts = samples.Texts(claims, definitions, [e for e in wishes if isinstance(e, Leaf)])
-        self._solver.set("timeout", _MILLISECONDS)
         self.is_blind = any(not each.is_assumed for each in definitions)
         self.chance: Random | None = None  # if set, some of the values are others than the solver's
         self._varied: dict[Any, Any] = {}

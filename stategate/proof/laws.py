@@ -207,6 +207,8 @@ def total(index: Formula, length: Formula, keeps: Formula, summand: Formula) -> 
             gaps = z3.If(z3.And(_inside(size), z3.Not(kept)), 1, 0)
             rest = z3.If(size > 0, size, 0) - found
             made.further += [*_adds_up(made, rest, gaps), _adds_up(made, -rest, -gaps)[0]]
+            a, b, there = _witness(made.outer), _witness(made.outer), z3.And(_inside(size), kept)
+            made.further.append((0, z3.Or(found <= 1, z3.And(a < b, _at(there, a), _at(there, b)))))
             return
         pairs = [(each, new_index()) for each in (_OWN, *made.outer)]
         count = total(pairs[0][1], put(size, pairs), put(kept, pairs), z3.IntVal(1))

@@ -23,7 +23,7 @@ from stategate.proof.story import tell
 from stategate.proof.worst import worst_case
 
 _VISITS = (1, 4, 32)
-_WIDTHS = (2, 4, 7)  # of the lists in a counterexample
+_WIDTHS = {2: 20_000_000, 4: 6_000_000, 7: 4_000_000}  # of an example's lists, and z3's steps for it
 _ATTEMPTS = 6  # at confirming, for each number of visits
 _KINDS = (p.Never, p.NeverOffered, p.Always, p.Reviewed, p.AtMost)
 
@@ -72,9 +72,9 @@ def _refute(
     theory: Theory, promise: p.Promise, least: int, budget: Budget, people: bool
 ) -> Counterexample | None:
     exact = Paths(theory, monitor_of(theory.rules, promise), is_exact=True, people=people)
-    best, shortest = None, None
+    best, shortest, until = None, None, theory.solver.effort + _WIDTHS[theory.width]
     for visits in _VISITS:
-        for world in islice(breaches(exact, visits), _ATTEMPTS):
+        for world in islice(breaches(exact, visits, until), _ATTEMPTS):
             if shortest is not None and world.length >= shortest:
                 break
             if example := confirm(theory, world, promise.name, budget, people):

@@ -4,7 +4,7 @@ from collections import Counter, defaultdict
 from collections.abc import Callable, Hashable, Iterator
 from dataclasses import replace
 from heapq import heappop, heappush
-from itertools import count
+from itertools import count, islice
 
 from stategate.graph.guards import Guard
 from stategate.graph.rules import Edge, fact_of
@@ -55,8 +55,11 @@ def all_worlds(paths: Paths) -> Iterator[World]:
         yield world
 
 
-def breaches(paths: Paths, visits: int) -> Iterator[World]:
-    """Exact paths that break the promise, among the first few to reach each key."""
+def breaches(paths: Paths, visits: int, until: int) -> Iterator[World]:
+    """Exact paths that break the promise, among the first few to reach each key.
+
+    It gives up once the solver's effort has passed `until`.
+    """
     seen: Counter[Hashable] = Counter()
 
     def admit(world: World) -> World | None:
@@ -65,9 +68,11 @@ def breaches(paths: Paths, visits: int) -> Iterator[World]:
         seen[key] += 1
         return world if seen[key] <= visits or world.mark is Final.BROKEN else None
 
-    for _, world in zip(range(_MOST_EXACT_WORLDS), _walk(paths, admit), strict=False):
+    for world in islice(_walk(paths, admit), _MOST_EXACT_WORLDS):
         if world.mark is Final.BROKEN:
             yield world
+        elif paths.solver.effort > until:
+            return
 
 
 def _walk(paths: Paths, admit: Callable[[World], World | None]) -> Iterator[World]:

@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterable, Set
+from collections.abc import Iterable, Iterator, Set
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Any
@@ -10,14 +10,16 @@ from typing import Any
 import z3  # type: ignore[import-untyped]
 
 from stategate.proof import laws
+from stategate.proof.labels import looks_inside, with_labels
 from stategate.proof.symbols import Scope
 from stategate.proof.terms import FALSE, TRUE, Const, Formula, all_of, term
 
 _LITERAL = re.compile(r'"((?:[^"]|"")*)"')
+_UNKNOWN = re.compile(r"\|(?:\\.|[^|\\])*\||[^\s()|]*/[^\s()]+")  # each has its scope before a /
 _MOST_LITERALS = 40
 _MOST_INSTANCES = 2000
 _EFFORT = 2_000_000  # in z3's own steps, so that a busy machine gives the same answers
-_MILLISECONDS = 10_000  # for the theories that do not count their steps
+_MILLISECONDS = 120_000  # a backstop, far beyond the time that those steps take
 
 
 @dataclass(frozen=True, eq=False)
@@ -32,6 +34,13 @@ class Claim:
     def definitions(self) -> list[laws.Definition]:
         return laws.mentioned(self.formula)
 
+    @cached_property
+    def unknowns(self) -> frozenset[str]:
+        """The values that it is about. Nearly every claim needs some fact to be known."""
+        parts = (part for each in laws.with_their_parts(self.definitions) for part in each.parts)
+        names = (name for each in (self.formula, *parts) for name in _UNKNOWN.findall(each.sexpr()))
+        return frozenset(each for each in names if not each.endswith(" is known|"))
+
 
 Claims = frozenset[Claim]
 
@@ -41,6 +50,7 @@ class Solver:
         self._scopes: dict[str, Scope] = {}
         self._claims: dict[tuple[int, frozenset[Scope]], Claim] = {}
         self._answers: dict[tuple[Claims, bool], bool] = {}
+        self._left_open: set[Claims] = set()  # their laws have ruled nothing out
         self.goals: set[Claim] = set()
         self._z3 = limited(z3.SimpleSolver())
 
@@ -59,6 +69,12 @@ class Solver:
     def definitions(self) -> list[laws.Definition]:
         return definitions_of(self._claims.values())
 
+    @property
+    def effort(self) -> int:
+        """z3's steps so far, in all solvers."""
+        counts = self._z3.statistics()
+        return int(counts.get_key_value("rlimit count")) if "rlimit count" in counts.keys() else 0  # noqa: SIM118
+
     def allows(self, known: Claims, more: Iterable[Claim], *, is_quick: bool = False) -> bool:
         """Whether the further claims can hold together with those that are known.
 
@@ -71,19 +87,40 @@ class Solver:
         question = new | connected(known, scopes_of(new))
         key = question, not is_quick or not self.goals.isdisjoint(question)
         if new and key not in self._answers:
-            self._answers[key] = self._may_hold(*key)
+            about = (question & self.goals or new) if key[1] else frozenset()
+            self._answers[key] = _may_hold(self._z3, formulas(question)) and all(
+                self._laws_allow(question, core) for core in _bearing_on(about, question)
+            )
         return not new or self._answers[key]
 
-    def _may_hold(self, claims: Claims, has_laws: bool) -> bool:
-        definitions, facts = definitions_of(claims), formulas(claims)
-        if not (definitions and has_laws):
-            return _may_hold(self._z3, facts)
+    def _laws_allow(self, claims: Claims, core: Claims) -> bool:
+        """Only the claims of the core bring their laws, which are what takes the time."""
+        if core in self._left_open or not (definitions := definitions_of(core)):
+            return True
+        claims = frozenset(e for e in claims if e in core or not looks_inside(e.formula))
+        facts = formulas(claims)
         facts += _on_literals(definitions, all_of(facts))
         if not any(each.is_assumed for each in definitions):
             scopes = sorted(scopes_of(claims), key=lambda scope: scope.name)
             facts += [law for each in scopes for law in each.laws.values()]
         stages = enumerate(laws.laws_of(definitions))
-        return all(_may_hold(_for_laws(1 if n else 8), facts + each) for n, each in stages)
+        asked = ((1 if n else 8, with_labels(facts + each)) for n, each in stages)
+        if not all(_may_hold(_for_laws(share), each) for share, each in asked):
+            return False
+        self._left_open.add(core)
+        return True
+
+
+def _bearing_on(about: Claims, claims: Claims) -> Iterator[Claims]:
+    """With the claims that are about no other values, and then with all that are linked to them."""
+    if not about:
+        return
+    names = {name for each in about for name in each.unknowns}
+    yield about | {each for each in claims if each.unknowns and each.unknowns <= names}
+    while more := {each for each in claims - about if not names.isdisjoint(each.unknowns)}:
+        about |= more
+        names.update(*(each.unknowns for each in more))
+    yield about
 
 
 def _may_hold(solver: Any, facts: list[Formula]) -> bool:

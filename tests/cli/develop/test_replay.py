@@ -6,7 +6,6 @@ from click.testing import CliRunner
 from sqlalchemy import select
 
 from stategate.cli import main
-from stategate.journal import holds
 from stategate.journal.rows import holds
 from stategate.storage.schema import journal, runs
 from stategate.testing.bench import Bench

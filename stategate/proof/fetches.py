@@ -27,6 +27,7 @@ def fetch_of(parameter: Parameter, roots: Mapping[str | None, Value], look: Reco
     lists = [each for each in arguments.values() if isinstance(each, Items)]
     if not (lists and isinstance(pool, Items)):
         return Fetch(arguments, pool)
+    look.scope.bounds.append(pool.length >= lists[0].length)  # an example fills in only so many
     is_followed = all(isinstance(each, Items | Term) for each in arguments.values())
 
     def at(index: Formula) -> Value:

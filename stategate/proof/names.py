@@ -115,7 +115,8 @@ def stays(scope: dict[str, Any], name: str, value: Any) -> bool:
     if _is_installed(scope) and not _depth(value):
         return True
     home, depth = str(scope.get("__name__")).rpartition(".")[2], _depth(value)
-    for other in {id(each): each for each in (scope, *_project(len(sys.modules)))}.values():
+    loaded = tuple(each for each in list(sys.modules.values()) if type(each) is ModuleType)
+    for other in {id(each): each for each in (scope, *_project(loaded))}.values():
         held = (
             [
                 n
@@ -144,8 +145,7 @@ def stays(scope: dict[str, Any], name: str, value: Any) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _project(_loaded: int) -> list[dict[str, Any]]:
-    modules = (each for each in list(sys.modules.values()) if type(each) is ModuleType)
+def _project(modules: tuple[ModuleType, ...]) -> list[dict[str, Any]]:
     scopes = (vars(each) for each in modules if not each.__name__.startswith("stategate."))
     return [each for each in scopes if not _is_installed(each)]
 

@@ -23,7 +23,11 @@ from stategate.proof.story import tell
 from stategate.proof.worst import worst_case
 
 _VISITS = (1, 4, 32)
-_WIDTHS = {2: 20_000_000, 4: 6_000_000, 7: 4_000_000}  # of an example's lists, and z3's steps for it
+_WIDTHS = {
+    2: 20_000_000,
+    4: 6_000_000,
+    7: 4_000_000,
+}  # of an example's lists, and z3's steps for it
 _ATTEMPTS = 6  # at confirming, for each number of visits
 _KINDS = (p.Never, p.NeverOffered, p.Always, p.Reviewed, p.AtMost)
 

@@ -269,7 +269,8 @@ def test_a_constant_that_some_code_may_change_is_not_relied_on(tmp_path, change,
 
 def test_a_fetched_list_is_a_tuple(tmp_path):
     source = """
-    class Item(Fact): pass
+    class Item(Fact):
+        id: Id
     class GetItem(Read[Item]):
         id: Id
     class Buy(Write):
@@ -277,8 +278,9 @@ def test_a_fetched_list_is_a_tuple(tmp_path):
     Items = Annotated[tuple[Item, ...], Fetched(GetItem, id="ids")]
     def few(items: Items): return len(items) < 3
     def some(items: Items): return items != ()
+    def one(items: Items): return len(items) < 2
     class Shop(Graph):
         buy = allow(Buy, when=few, final=True)
-        promises = (Always("some", Buy, holds=some),)
+        promises = (Always("some", Buy, holds=some), Always("one", Buy, holds=one))
     """
-    assert check(graph_of(tmp_path, source)).promises[0].status == "refuted"
+    assert {each.status for each in check(graph_of(tmp_path, source)).promises} == {"refuted"}

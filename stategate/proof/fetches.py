@@ -24,7 +24,7 @@ def fetch_of(parameter: Parameter, roots: Mapping[str | None, Value], look: Reco
     if not parameter.is_list:
         return Fetch(arguments, look)
     pool = look.field("items")
-    lists = [each for each in arguments.values() if isinstance(each, Items)]
+    lists = [e for e in arguments.values() if isinstance(e, Items) and e.kind is not dict]
     if not (lists and isinstance(pool, Items)):
         return Fetch(arguments, pool)
     look.scope.bounds.append(pool.length >= lists[0].length)  # an example fills in only so many

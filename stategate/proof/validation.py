@@ -5,16 +5,19 @@ import builtins
 from datetime import datetime, time
 from decimal import Decimal
 from enum import IntEnum
-from types import FunctionType
+from types import FunctionType, ModuleType
 from typing import Any, get_origin
+from zoneinfo import ZoneInfo
 
 from pydantic import AfterValidator, AwareDatetime, BaseModel, BeforeValidator, StringConstraints
 
 from stategate.graph.markers import Money, parts_of
 from stategate.proof import purity, syntax
+from stategate.proof.terms import is_plain
 
 READS_MONEY = next(each for each in parts_of(Money) if isinstance(each, BeforeValidator))
 _OBJECTS = (BaseModel, list, set, dict, datetime, time, AwareDatetime)
+_DATA_MODULES = ("datetime", "decimal", "json", "math", "re")
 _BUILT_IN = (str, int, float, list, set, dict, Decimal, datetime)
 _KEEP_TEXT = ("strip", "lstrip", "rstrip", "lower", "upper", "casefold", "title", "replace")
 _HOOKS = ("__getattribute__", "__init__", "__new__", "__get_pydantic_core_schema__")
@@ -123,15 +126,26 @@ def of_validator(function: Any, mode: str) -> Trust:
     return min([*found, Trust.FULL if is_kept else Trust.SCALARS])
 
 
-def _makes_only_data(function: Any) -> bool:
-    """It names nothing but Python's built-ins, so it has no class of the project at hand."""
+def _makes_only_data(function: Any, depth: int = 3) -> bool:
+    """It has no class of the project at hand, nor a zone whose offset changes with the season."""
     node = syntax.definition(function) if isinstance(function, FunctionType) else None
-    if node is None or function.__closure__ or function.__defaults__:
+    if node is None or depth == 0 or function.__closure__ or function.__defaults__:
         return False
     nodes = [each for statement in syntax.body_of(node) for each in ast.walk(statement)]
-    used = {each.id for each in nodes if isinstance(each, ast.Name)}
-    has_import = any(isinstance(each, ast.Import | ast.ImportFrom) for each in nodes)
-    return not has_import and used.isdisjoint(("cls", *function.__globals__))
+    lists_fields = {
+        e.value for e in nodes if isinstance(e, ast.Attribute) and e.attr == "model_fields"
+    }
+    used = {each.id for each in nodes if isinstance(each, ast.Name) and each not in lists_fields}
+    if "cls" in used or any(isinstance(each, ast.Import | ast.ImportFrom) for each in nodes):
+        return False
+    return all(
+        is_plain(each)
+        or (purity.is_standard(each) and each is not ZoneInfo)
+        or (isinstance(each, ModuleType) and each.__name__ in _DATA_MODULES)
+        or _makes_only_data(each, depth - 1)
+        for name, each in function.__globals__.items()
+        if name in used
+    )
 
 
 def _changes_nothing(call: ast.Call, home: FunctionType) -> bool:

@@ -4,6 +4,7 @@ import pkgutil
 import pytest
 
 import statemachines
+from benchmarks.airline.graph import AirlineGraph
 from stategate.graph.rules import Rules
 from stategate.proof import check
 from tests.proof.graphs import graphs_in
@@ -16,7 +17,7 @@ def test_the_graphs_are_found():
     assert "RefundGraph" in [graph.__name__ for graph in GRAPHS]
 
 
-@pytest.mark.parametrize("graph", GRAPHS, ids=lambda graph: graph.__name__)
+@pytest.mark.parametrize("graph", [*GRAPHS, AirlineGraph], ids=lambda graph: graph.__name__)
 def test_every_promise_is_proved(graph):
     report = check(graph)
     changes = any(each.kind in ("write", "effect") for each in Rules(graph).infos)

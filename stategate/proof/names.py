@@ -136,7 +136,8 @@ def stays(scope: dict[str, Any], name: str, value: Any) -> bool:
             or (name in source and re.search(rf"\b{re.escape(home)}\b", source))
         ):
             module = syntax.parse(source)
-            if name in module.rebound or (held and module.is_unruly):
+            is_in_reach = (held or other is scope) and module.calls_later("globals", "exec")
+            if name in module.rebound or is_in_reach:
                 return False
             levels = {name: depth} | {each: _depth(other[each]) for each in held}
             if not all(syntax.is_only_read(module, each, n) for each, n in levels.items()):

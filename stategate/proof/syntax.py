@@ -85,11 +85,14 @@ class Module:
     rebound: set[str] = field(default_factory=set)  # names and attributes
     uses: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
     parents: dict[ast.AST, ast.AST] = field(default_factory=dict)
-    is_unruly: bool = False  # it reaches for its globals, or for the context of Decimal
 
     def around(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
             yield (node := self.parents[node])
+
+    def calls_later(self, *names: str) -> bool:
+        """Whether one of its functions names one of these."""
+        return any(self.function_of(use) for name in names for use in self.uses.get(name, ()))
 
     def function_of(self, node: ast.AST) -> ast.AST | None:
         kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -111,7 +114,11 @@ def definition(function: FunctionType) -> Function | None:
     code, module = function.__code__, module_of(function)
     found = module.functions.get(code.co_firstlineno, [])
     found = [each for each in found if getattr(each, "name", "<lambda>") == code.co_name]
-    if len(found) != 1 or code not in module.codes or module.is_unruly:
+    if (
+        len(found) != 1
+        or code not in module.codes
+        or module.calls_later("getcontext", "setcontext")
+    ):
         return None
     return None if any(isinstance(each, _UNRULY) for each in ast.walk(found[0])) else found[0]
 
@@ -154,10 +161,6 @@ def parse(source: str) -> Module:
                 module.rebound.add(name)
             case ast.Name(name) | ast.Attribute(_, name):
                 module.uses[name].append(node)
-    unruly = ("globals", "exec", "getcontext", "setcontext")
-    module.is_unruly = any(
-        module.function_of(use) for n in unruly for use in module.uses.get(n, ())
-    )
     return module
 
 

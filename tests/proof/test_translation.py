@@ -258,6 +258,7 @@ def test_an_object_that_a_validator_makes_or_lends_may_be_anything(tmp_path, hol
         ("def later(desk): desk.issue(CODES)", False),
         ("def put(*lists): lists[0].append('b')\ndef later(): put(CODES)", False),
         ("def later():\n from policy import CODES as codes\n codes.append('b')", False),
+        ("def later(given): globals().update(given)", False),
         ("def later(name): setattr(Limits, name, 2)", False),
     ],
 )

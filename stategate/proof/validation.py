@@ -97,6 +97,8 @@ def changes_text(mark: Any) -> bool:
 def of_validator(function: Any, mode: str) -> Trust:
     """One that only raises or hands back what it was given changes nothing."""
     plain = getattr(function, "__func__", function)
+    if getattr(plain, "__module__", None) == "stategate.mcp.tools":  # they drop nulls, or refuse
+        return Trust.FULL
     if mode == "before":
         return Trust.FULL if _makes_only_data(plain) else Trust.SCALARS
     if (

@@ -24,9 +24,10 @@ def fetch_of(parameter: Parameter, roots: Mapping[str | None, Value], look: Reco
     if not parameter.is_list:
         return Fetch(arguments, look)
     pool = look.field("items")
-    lists = [each for each in arguments.values() if isinstance(each, Items)]
+    lists = [e for e in arguments.values() if isinstance(e, Items) and e.kind is not dict]
     if not (lists and isinstance(pool, Items)):
         return Fetch(arguments, pool)
+    look.scope.bounds.append(pool.length >= lists[0].length)  # an example fills in only so many
     is_followed = all(isinstance(each, Items | Term) for each in arguments.values())
 
     def at(index: Formula) -> Value:
@@ -39,7 +40,7 @@ def fetch_of(parameter: Parameter, roots: Mapping[str | None, Value], look: Reco
                 place = z3.If(all_of([index > early, *same]), early, place)
         return pool.at(z3.simplify(place))
 
-    return Fetch(arguments, Items(lists[0].length, at))
+    return Fetch(arguments, Items(lists[0].length, at, tuple))
 
 
 def _is_key(value: Value) -> bool:

@@ -31,7 +31,7 @@ def global_of(function: FunctionType, name: str) -> Any:
             value = (function.__closure__ or ())[code.co_freevars.index(name)].cell_contents
         except ValueError:
             raise NotUnderstood from None
-        if name in module.rebound or not _stays(scope, name, value):
+        if name in module.rebound or not stays(scope, name, value):
             raise NotUnderstood
         return value
     if name not in scope and name in vars(builtins) and name not in module.rebound:
@@ -105,17 +105,18 @@ def _named(scope: dict[str, Any], name: str, value: Any) -> Any:
     is_standard = scope.get("__name__") in ("math", "string")
     if value is OPAQUE or not (name.isupper() or is_code(value) or is_standard):
         raise NotUnderstood  # by its name it is a variable
-    if not _stays(scope, name, value):
+    if not stays(scope, name, value):
         raise NotUnderstood
     return value
 
 
-def _stays(scope: dict[str, Any], name: str, value: Any) -> bool:
+def stays(scope: dict[str, Any], name: str, value: Any) -> bool:
     """No loaded code of the project sets the name again, or changes what it holds."""
     if _is_installed(scope) and not _depth(value):
         return True
     home, depth = str(scope.get("__name__")).rpartition(".")[2], _depth(value)
-    for other in {id(each): each for each in (scope, *_project(len(sys.modules)))}.values():
+    loaded = tuple(each for each in list(sys.modules.values()) if type(each) is ModuleType)
+    for other in {id(each): each for each in (scope, *_project(loaded))}.values():
         held = (
             [
                 n
@@ -135,7 +136,8 @@ def _stays(scope: dict[str, Any], name: str, value: Any) -> bool:
             or (name in source and re.search(rf"\b{re.escape(home)}\b", source))
         ):
             module = syntax.parse(source)
-            if name in module.rebound or (held and module.is_unruly):
+            is_in_reach = (held or other is scope) and module.calls_later("globals", "exec")
+            if name in module.rebound or is_in_reach:
                 return False
             levels = {name: depth} | {each: _depth(other[each]) for each in held}
             if not all(syntax.is_only_read(module, each, n) for each, n in levels.items()):
@@ -144,8 +146,7 @@ def _stays(scope: dict[str, Any], name: str, value: Any) -> bool:
 
 
 @lru_cache(maxsize=1)
-def _project(_loaded: int) -> list[dict[str, Any]]:
-    modules = (each for each in list(sys.modules.values()) if type(each) is ModuleType)
+def _project(modules: tuple[ModuleType, ...]) -> list[dict[str, Any]]:
     scopes = (vars(each) for each in modules if not each.__name__.startswith("stategate."))
     return [each for each in scopes if not _is_installed(each)]
 

@@ -64,6 +64,16 @@ READERS = frozenset(
 _UNRULY = (ast.Yield, ast.YieldFrom, ast.Global, ast.Nonlocal, ast.Await)
 _FRESH = (ast.List, ast.Set, ast.Dict, ast.ListComp, ast.SetComp, ast.DictComp)
 _MAKERS = ("list", "set", "dict", "sorted", "Counter", "defaultdict")
+_READING_METHODS = (
+    "join",
+    "issubset",
+    "issuperset",
+    "isdisjoint",
+    "union",
+    "intersection",
+    "difference",
+    "symmetric_difference",
+)
 _VIEWS = ("keys", "values", "items")
 _LOOKERS = (ast.Compare, ast.BinOp, ast.UnaryOp, ast.If, ast.FormattedValue, ast.Starred)
 
@@ -75,11 +85,14 @@ class Module:
     rebound: set[str] = field(default_factory=set)  # names and attributes
     uses: dict[str, list[ast.AST]] = field(default_factory=lambda: defaultdict(list))
     parents: dict[ast.AST, ast.AST] = field(default_factory=dict)
-    is_unruly: bool = False  # it reaches for its globals, or for the context of Decimal
 
     def around(self, node: ast.AST) -> Iterator[ast.AST]:
         while node in self.parents:
             yield (node := self.parents[node])
+
+    def calls_later(self, *names: str) -> bool:
+        """Whether one of its functions names one of these."""
+        return any(self.function_of(use) for name in names for use in self.uses.get(name, ()))
 
     def function_of(self, node: ast.AST) -> ast.AST | None:
         kinds = (ast.FunctionDef, ast.AsyncFunctionDef, ast.Lambda)
@@ -101,7 +114,11 @@ def definition(function: FunctionType) -> Function | None:
     code, module = function.__code__, module_of(function)
     found = module.functions.get(code.co_firstlineno, [])
     found = [each for each in found if getattr(each, "name", "<lambda>") == code.co_name]
-    if len(found) != 1 or code not in module.codes or module.is_unruly:
+    if (
+        len(found) != 1
+        or code not in module.codes
+        or module.calls_later("getcontext", "setcontext")
+    ):
         return None
     return None if any(isinstance(each, _UNRULY) for each in ast.walk(found[0])) else found[0]
 
@@ -136,12 +153,14 @@ def parse(source: str) -> Module:
                 ast.Name("setattr") | ast.Attribute(_, "setattr"), [_, ast.Constant(str(name)), _]
             ):
                 module.rebound.add(name)
+            case ast.Call(ast.Name("setattr"), [ast.Name(name) | ast.Attribute(_, name), *_]):
+                classes = (e.name for e in module.around(node) if isinstance(e, ast.ClassDef))
+                owners = classes if name == "cls" else [name]
+                module.rebound.update(owners if module.function_of(node) else ())
+            case ast.alias(name, str()) if module.function_of(node):  # its uses are not followed
+                module.rebound.add(name)
             case ast.Name(name) | ast.Attribute(_, name):
                 module.uses[name].append(node)
-    unruly = ("globals", "exec", "getcontext", "setcontext")
-    module.is_unruly = any(
-        module.function_of(use) for n in unruly for use in module.uses.get(n, ())
-    )
     return module
 
 
@@ -267,10 +286,10 @@ def is_only_read(module: Module, name: str, depth: int, within: ast.AST | None =
             f for fs in module.functions.values() for f in fs if getattr(f, "name", "") == name
         ]
         if not functions:
-            is_method = getattr(call.func, "attr", "").startswith(
-                ("is", "join", "inter", "diff", "uni")
-            )
+            is_method = getattr(call.func, "attr", "") in _READING_METHODS
             return (name in READERS or is_method) and copied(call, depth)
+        if any(each.args.vararg or each.args.kwarg for each in functions):
+            return False
         parameters = [
             (f, e.arg) for f in functions for e in ast.walk(f.args) if isinstance(e, ast.arg)
         ]
@@ -292,8 +311,10 @@ def is_only_read(module: Module, name: str, depth: int, within: ast.AST | None =
                 return owner is not node or not is_run_later
             case ast.Attribute(_, method):
                 call = module.parents[parent]
-                if method in MUTATORS or method.startswith("_") or not isinstance(call, ast.Call):
-                    return not is_run_later and isinstance(call, ast.Call)
+                if not (isinstance(call, ast.Call) and call.func is parent):
+                    return False
+                if method in MUTATORS or method.startswith("_"):
+                    return not is_run_later and follow(call, depth - 1)
                 return follow(call, depth - 1) if method == "get" else copied(call, depth)
             case ast.Call(ast.Attribute(_, "get")):
                 return follow(parent, depth)
@@ -316,6 +337,6 @@ def is_only_read(module: Module, name: str, depth: int, within: ast.AST | None =
                 return copied(parent, depth)
             case ast.Dict() | ast.List() | ast.Tuple():
                 return depth < 8 and follow(parent, depth + 1)
-        return isinstance(parent, _LOOKERS)
+        return isinstance(parent, (*_LOOKERS, ast.Expr))
 
     return by_name(name, depth, within)

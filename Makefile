@@ -10,7 +10,7 @@ demo: $(INSTALLED)
 	@$(BIN)/stategate demo
 
 test: $(INSTALLED)
-	$(BIN)/pytest -n 3 --dist loadfile
+	$(BIN)/pytest -n 3 --dist loadfile --no-loadscope-reorder
 
 lint: $(INSTALLED)
 	$(BIN)/ruff check

@@ -1,6 +1,7 @@
 """Real servers for the whole suite. Each test process starts its own, on first use."""
 
 import os
+from collections import Counter
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +19,24 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("stategate")
+
+
+# These take long for their few tests. Begun last, they would leave the other processes idle.
+SLOW_FILES = (
+    "test_random_graphs",
+    "test_deploys",
+    "test_unruly",
+    "test_chaos",
+    "test_temporal",
+    "test_demo",
+    "test_plugin",
+)
+
+
+def pytest_collection_modifyitems(config, items):
+    if hasattr(config, "workerinput"):
+        sizes = Counter(item.path for item in items)
+        items.sort(key=lambda item: (item.path.stem not in SLOW_FILES, -sizes[item.path]))
 
 
 def clear_settings(patch):

@@ -29,7 +29,7 @@ PUBLIC = {
     for name in import_module(module).__all__
 }
 # SQLAlchemy's class, a header, and words in a log
-NAMESAKES = {"Connection", "Host", "Denied", "Error", "Refused"}
+NAMESAKES = {"Connection", "Counter", "Host", "Denied", "Error", "Refused"}
 BY_NAME = {name.rpartition(".")[2]: thing for name, thing in PUBLIC.items()}
 
 

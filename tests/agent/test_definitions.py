@@ -67,7 +67,9 @@ def test_a_model_with_no_price_is_refused_while_a_cost_limit_is_set():
 
 
 def test_with_a_model_half_set_the_worker_says_what_to_set(monkeypatch):
-    assert not deploy([wallet_agent()], Database("sqlite://")).has_models
+    database = Database("sqlite://")
+    database.migrate(wallet_agent().tools.metadata)
+    assert not deploy([wallet_agent()], database).has_models
     monkeypatch.setenv("STATEGATE_MODEL_PRICE", "0")
     with pytest.raises(SetupError, match="STATEGATE_MODEL"):
-        deploy([wallet_agent()], Database("sqlite://"))
+        deploy([wallet_agent()], database)

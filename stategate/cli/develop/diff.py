@@ -1,14 +1,17 @@
 """`stategate diff`: what an agent allows that it did not at a git revision, and the reverse."""
 
 from dataclasses import asdict
+from typing import TYPE_CHECKING
 
 import click
 
 from stategate.cli.console import json_option, print_json, say
 from stategate.cli.develop.revision import revision
 from stategate.cli.project import find_agent
-from stategate.errors import DefinitionError, InputError, SetupError
-from stategate.proof.comparison import Comparison, Version, compare
+from stategate.errors import DefinitionError, InputError, SetupError, import_extra
+
+if TYPE_CHECKING:
+    from stategate.proof.comparison import Comparison
 
 
 @click.command("diff")
@@ -20,6 +23,9 @@ def command(agent: str, ref: str, as_json: bool) -> None:
 
     Exits with 1 if it allows more, or if that cannot be ruled out.
     """
+    import_extra("z3", "proofs")
+    from stategate.proof.comparison import Version, compare
+
     current = find_agent(agent)
     with revision(ref) as then:
         if agent not in (agents := then.agents()):
@@ -41,7 +47,7 @@ def command(agent: str, ref: str, as_json: bool) -> None:
         raise SystemExit(1)
 
 
-def _show(found: Comparison) -> None:
+def _show(found: "Comparison") -> None:
     for label, colour, differences in (
         ("Looser", "red", found.loosenings),
         ("Cannot tell if looser", "yellow", found.possible_loosenings),

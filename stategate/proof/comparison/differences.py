@@ -18,7 +18,7 @@ _TRAILS = 3  # that are tried for one suspicion, since the shortest may be a dea
 _Found = tuple[Difference, bool]  # and whether it is established
 
 
-def comparison_of(old: Version, new: Version) -> Comparison:
+def compare(old: Version, new: Version) -> Comparison:
     looser, tighter = (
         list(_beyond(each)) for each in (Pair(new, old, True), Pair(old, new, False))
     )

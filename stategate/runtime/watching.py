@@ -15,6 +15,7 @@ from temporalio.client import (
     WorkflowFailureError,
     WorkflowQueryFailedError,
     WorkflowUpdateFailedError,
+    WorkflowUpdateRPCTimeoutOrCancelledError,
 )
 from temporalio.exceptions import CancelledError, FailureError, WorkflowAlreadyStartedError
 from temporalio.service import RPCError, RPCStatusCode
@@ -140,6 +141,11 @@ class Watching:
             if getattr(error.cause, "type", None) == "UnprocessedUpdate":  # the run never saw it
                 raise TryLater(f"{self.id!r} is busy: send it again", retry_after=1) from None
             raise InputError(_message(error.cause)) from None
+        except WorkflowUpdateRPCTimeoutOrCancelledError as error:
+            # Temporal's client raises this in place of a cancellation, which a timeout has to see.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise asyncio.CancelledError from error
+            raise SetupError(f"no answer for {self.id!r}; is a worker running?") from error
         except WorkflowFailureError as error:
             is_cancelled = isinstance(error.cause, CancelledError)
             raise RunFailed("it was cancelled" if is_cancelled else _message(error.cause)) from None

@@ -1,9 +1,11 @@
 """Real servers for the whole suite. Each test process starts its own, on first use."""
 
+import logging
 import os
 from collections import Counter
 
 import pytest
+import structlog
 from hypothesis import HealthCheck, settings
 
 from benchmarks.postgres import PostgresServer
@@ -58,6 +60,19 @@ def _no_settings_for_wider_fixtures():
 def _no_settings(monkeypatch):
     """No test reaches the developer's own model, database or cluster."""
     clear_settings(monkeypatch)
+
+
+@pytest.fixture(autouse=True)
+def _logging_as_it_was():
+    """A command that runs in this process sets up logging for all of it."""
+    root, config = logging.getLogger(), structlog.get_config()
+    level = root.level
+    yield
+    structlog.configure(**config)
+    root.setLevel(level)
+    for handler in root.handlers[:]:
+        if isinstance(handler.formatter, structlog.stdlib.ProcessorFormatter):
+            root.removeHandler(handler)
 
 
 @pytest.fixture(scope="session")

@@ -66,11 +66,6 @@ class Review(Answer):
     pass
 
 
-@pytest.fixture(autouse=True)
-def _leave_logging_alone(monkeypatch):
-    monkeypatch.setattr("stategate.cli.develop.mcp.configure_logging", lambda level: None)
-
-
 def pin(*words):
     return CliRunner().invoke(main, ["mcp", "pin", *map(str, words)])
 

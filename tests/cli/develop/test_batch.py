@@ -27,8 +27,6 @@ def project(monkeypatch, sqlite_url, tmp_path, temporal):
     monkeypatch.setenv("STATEGATE_DATABASE_URL", sqlite_url)
     monkeypatch.setenv("TEMPORAL_ADDRESS", temporal.address)
     monkeypatch.setattr(batch_hosting, "_STATE", tmp_path / "servers")
-    # It would leave the process logging to the runner's stream, which is closed afterwards.
-    monkeypatch.setattr(batch_command, "configure_logging", lambda level: None)
 
 
 def batch(words, *more, exit_code=0):

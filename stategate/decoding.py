@@ -14,6 +14,7 @@ _ENCODINGS = (
     *("gb18030", "big5"),
 )
 _CLOSE = 0.65  # of the best reading's confidence
+_FEWEST = 4  # characters outside ASCII that can tell one code page from another
 
 
 def decode(content: bytes) -> str:
@@ -39,7 +40,10 @@ def decode(content: bytes) -> str:
         raise InputError("the file's encoding is broken. Save it as UTF-8.") from None
     # A few Western letters in a short file also make sense elsewhere, as "£5" does as "Ł5".
     close = (each for each in others if each["confidence"] >= _CLOSE * best["confidence"])
-    if any(each["encoding"] == "Windows-1252" for each in close):
+    is_guess = not best["encoding"].lower().startswith("utf") and (
+        len(text) - len(text.encode("ascii", "ignore")) < _FEWEST
+    )
+    if is_guess or any(each["encoding"] == "Windows-1252" for each in close):
         _require_same(text, content.decode("cp1252", "replace"))
     return unicodedata.normalize("NFC", text.lstrip("\ufeff"))
 

@@ -79,6 +79,10 @@ def test_a_heading_takes_the_spelling_that_was_asked_for():
         (b"PK\x03\x04", "workbook"),
         (b"%PDF-1.4\n", "PDF"),
         ("id,name\n1,Nuñez\n".encode("cp1252"), "line 2 may read '1,Nuñez' or"),
+        *(
+            (f"id,name,amount\r\nT-1,{word},12.50\r\n".encode(page), "line 2 may read .* UTF-8")
+            for word, page in [("Київ", "cp1251"), ("ЛУКОЙЛ", "cp1251"), ("Да", "cp1251")]
+        ),
     ],
 )
 def test_an_unreadable_file_is_refused_at_once(content, cause):

@@ -29,6 +29,7 @@ from stategate.models.providers.caps import RefusedCaps
 from stategate.models.providers.endpoint import OPENAI, Endpoint
 from stategate.models.providers.native import vendors
 from stategate.models.providers.openai.provider import APIS, OpenAIProvider
+from stategate.models.providers.thoughts import Habit, spoken
 from stategate.models.settings import read_settings, vendor_of
 from stategate.text import storable
 
@@ -85,7 +86,7 @@ class Model:
         self.price = price or (FREE if is_ours else None)
         self.per_second = per_second
         self.timeout = timeout
-        self._refused_caps = RefusedCaps()
+        self._refused_caps, self._habit = RefusedCaps(), Habit(name)
         self._provider: Provider = (
             vendors.provider_for(vendor, self._endpoint)
             if vendor
@@ -124,7 +125,7 @@ class Model:
         prompt = replace(prompt, messages=tuple(_with_wire_ids(self.name, prompt.messages)))
 
         def tell(text: str) -> None:
-            if on_words and (words := wire.spoken_so_far(text)):
+            if on_words and (words := self._habit.words_so_far(text)):
                 on_words(storable(self._endpoint.without_key(words)))
 
         try:
@@ -159,7 +160,10 @@ class Model:
         return self.price or listed_price(self.name, self.base_url)
 
     def _reply(self, prompt: Prompt, draft: wire.Draft) -> Reply:
-        text = self._endpoint.without_key(wire.spoken(draft.text))
+        if not draft.fault:
+            kept = wire.kept(self.name, draft.extra).get("content")
+            self._habit.learn(kept if isinstance(kept, str) else draft.text)
+        text = self._endpoint.without_key(spoken(draft.text))
         draft = wire.bounded(replace(draft, text=text))
         calls = tuple(
             replace(call, extra=call.extra | {"model": self.name, "id": call.id})

@@ -52,6 +52,24 @@ async def test_reasoning_is_never_heard_and_is_kept():
     assert wire.kept("m", reply.extra)["reasoning_content"] == "A plan."
 
 
+async def heard_in_last_of(name, *replies):
+    pieces = ([delta(content=x) if isinstance(x, str) else x for x in each] for each in replies)
+    moves = (events(*each, delta("stop")) for each in pieces)
+    with ScriptedModel(in_order(*moves)) as server:
+        model = Model(name, server.base_url, KEY, "chat")
+        for _ in replies:
+            await model.complete(CHAT, (heard := []).append)
+    return heard
+
+
+async def test_reasoning_that_the_chat_template_opened_is_never_heard():
+    reasoned, plain = ("A ", "plan.", "</thi", "nk>\n", "Hi", "."), ("Hi", ".")
+    assert await heard_in_last_of("Qwen/QwQ-32B", reasoned) == ["Hi", "Hi."]
+    assert await heard_in_last_of("renamed", reasoned, plain, reasoned) == ["Hi", "Hi."]
+    assert await heard_in_last_of("Qwen/QwQ-32B", plain, plain) == ["Hi", "Hi."]
+    assert await heard_in_last_of("Qwen/QwQ-32B", (delta(reasoning="A"), *plain)) == ["Hi", "Hi."]
+
+
 @pytest.mark.parametrize(
     "pieces",
     [

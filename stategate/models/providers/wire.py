@@ -33,9 +33,6 @@ UNFINISHED = "the server did not finish the reply"
 BAD_CALL = "the provider could not read the reply as a call of an offered tool"
 ASK_FOR_A_CALL = "\n\nAnswer with a call to a tool."
 
-_THOUGHT_TAGS = ("<think>", "<thinking>", "<thought>")
-_THOUGHTS = re.compile(r"(?:\s*<(think|thinking|thought)>.*?(?:</\1>|\Z))+", re.DOTALL)
-
 # Takes a backslash before the character with it, or that would cancel the new escape.
 _UNSTORABLE_IN_JSON = re.compile(rf"\\\\|\\?({UNSTORABLE.pattern})")
 
@@ -108,22 +105,6 @@ def read_text(content: Any) -> str:
     if content is None or isinstance(content, str):
         return content or ""
     return "".join(part["text"] for part in content if part["type"] in ("text", "output_text"))
-
-
-def spoken(text: str) -> str:
-    """A reply's words, without the reasoning that some servers put before them."""
-    if thoughts := _THOUGHTS.match(text):
-        return text[thoughts.end() :].lstrip()
-    # Some chat templates write the opening tag themselves. A reply may also speak of the tags.
-    before, closing, after = text.partition("</think>")
-    is_quoted = before[-1:] == after[:1] and after.startswith(("`", '"', "'"))
-    return after.lstrip() if closing and not (is_quoted or "<think>" in before) else text
-
-
-def spoken_so_far(text: str) -> str:
-    words = spoken(text)
-    start = words[:40].lstrip()
-    return "" if any(tag.startswith(start) for tag in _THOUGHT_TAGS) else words
 
 
 def asking_for_a_call(prompt: Prompt) -> tuple[Message, ...]:

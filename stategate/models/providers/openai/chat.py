@@ -7,6 +7,7 @@ from stategate.models.messages import Call, Media, Message, Prompt, Returned, Sa
 from stategate.models.providers import wire
 from stategate.models.providers.endpoint import Endpoint
 from stategate.models.providers.openai.chunks import Stream as Stream
+from stategate.models.providers.thoughts import spoken
 
 PATH = "/chat/completions"
 STREAMED = {"stream": True, "stream_options": {"include_usage": True}}
@@ -86,7 +87,7 @@ def read(model: str, prompt: Prompt, body: Any) -> wire.Draft:
     choice = body["choices"][0]
     message = choice["message"]
     written = wire.read_text(content := message.get("content"))
-    text = wire.spoken(written)
+    text = spoken(written)
     if message.get("refusal"):
         return wire.Draft(wire.read_text(message["refusal"]), fault=wire.REFUSED)
     if fault := _FAULTS.get(choice.get("finish_reason")):

@@ -4,6 +4,7 @@ from typing import Any
 
 from stategate.models.messages import Prompt
 from stategate.models.providers import wire
+from stategate.models.providers.thoughts import ALL_THOUGHT
 
 # Every other string comes in pieces.
 _WHOLE = {"role", "id", "type", "name", "format"}
@@ -30,7 +31,8 @@ class Stream:
             self._finish = choice.get("finish_reason") or self._finish
 
     def words(self) -> str:
-        return str(self._message.get("content", ""))
+        is_apart = self._message.get("reasoning_content") or self._message.get("reasoning")
+        return (ALL_THOUGHT if is_apart else "") + str(self._message.get("content", ""))
 
     def whole(self) -> dict[str, Any] | None:
         """None if the stream ended before the reply did."""

@@ -11,6 +11,7 @@ from stategate.models.messages import Call, Called, Prompt, Returned, Said, Tool
 from stategate.models.providers import wire
 from stategate.models.providers.endpoint import Endpoint
 from stategate.models.providers.openai import chat
+from stategate.models.providers.thoughts import spoken
 
 PATH, STREAMED = chat.PATH, chat.STREAMED
 RESULT_HEADING = "Result of "
@@ -169,7 +170,7 @@ class Stream(chat.Stream):
         if not self.prompt.tools:
             return super().words()
         try:
-            move = from_json(wire.spoken(super().words()), allow_partial="trailing-strings")
+            move = from_json(spoken(super().words()), allow_partial="trailing-strings")
         except ValueError:
             return ""
         said = move.get("say") if isinstance(move, dict) else None

@@ -71,7 +71,7 @@ def pin(*words):
 
 
 @pytest.fixture
-def shop(tmp_path, _leave_logging_alone):
+def shop(tmp_path):
     made = SimpleNamespace(received=[], headers={}, file=tmp_path / "crm.json")
     made.server = crm(made.received)
     with over_http(made.server, made.headers) as made.url:

@@ -36,6 +36,8 @@ from stategate.ledger.rows import (
 
 TableLike = Table | type[Any]
 _IDS = uuid.UUID("6f1d3c0a-52b7-4e89-9a44-0c7be2d5f318")
+_READING: set[object] = set()
+_MOST_FORMS = 1024
 
 
 class Db:
@@ -129,9 +131,7 @@ class Db:
             self._note("delete", rows, key, before=row)
 
     def _select(self, query: SelectBase) -> Result[Any]:
-        if not isinstance(query, Select | CompoundSelect) or any(
-            isinstance(part, UpdateBase) for part in visitors.iterate(query)
-        ):
+        if not (isinstance(query, Select | CompoundSelect) and _only_reads(query)):
             raise DefinitionError(
                 "db takes only queries built with select(). "
                 "Write with db.insert, db.set, db.add or db.delete"
@@ -181,6 +181,18 @@ def _lookup(table: Table, columns: tuple[tuple[str, bool], ...]) -> Select[Any]:
     """Building a statement costs more than running it."""
     terms = (table.c[name] == (None if is_null else bindparam(name)) for name, is_null in columns)
     return table.select().where(*terms)
+
+
+def _only_reads(query: SelectBase) -> bool:
+    """A WITH can hold a write. The search for one costs more than the query, so a form has one."""
+    form = query._generate_cache_key()  # which running it needs too, and finds made
+    if form and form.key in _READING:
+        return True
+    if any(isinstance(part, UpdateBase) for part in visitors.iterate(query)):
+        return False
+    if form and len(_READING) < _MOST_FORMS:
+        _READING.add(form.key)
+    return True
 
 
 def _table(given: TableLike) -> Table:

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable
+from contextvars import ContextVar
 from typing import Any
 
 from stategate.agent.agent import Agent
@@ -22,6 +23,8 @@ from stategate.storage import Database
 
 # What is recalled takes room in the prompt, so memory comes before context.
 EXTENSIONS[:] = MemoryExtension(), ContextExtension(), TelemetryExtension()
+
+IS_LISTING = ContextVar("is_listing", default=False)  # a command imports worker.py for its agents
 
 
 def deploy(

@@ -11,10 +11,10 @@ from temporalio.worker import Worker
 
 from stategate.agent.agent import Agent
 from stategate.batch.activities import BatchPlugin
-from stategate.deploying import deploy_from_env
+from stategate.deploying import IS_LISTING, deploy_from_env
 from stategate.engine.deployment import Deployment
 from stategate.engine.telemetry import log
-from stategate.errors import StategateError
+from stategate.errors import DefinitionError, StategateError
 from stategate.runtime.connection import connect, task_queue
 from stategate.runtime.logs import configure_logging
 from stategate.runtime.worker import agent_worker
@@ -27,6 +27,10 @@ def project_worker(client: Client, deployment: Deployment, queue: str | None = N
 
 def serve(agents: Iterable[Agent]) -> None:
     """Run the agents against the configured Temporal, model and database, until told to stop."""
+    if IS_LISTING.get():
+        raise DefinitionError(
+            'worker.py calls serve() on import. Put that under: if __name__ == "__main__":'
+        )
     try:
         configure_logging()
         asyncio.run(_serve(deploy_from_env(agents)))

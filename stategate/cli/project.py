@@ -7,6 +7,7 @@ from importlib import import_module
 from pathlib import Path
 
 from stategate.agent.agent import Agent
+from stategate.deploying import IS_LISTING
 from stategate.errors import DefinitionError, InputError, SetupError, StategateError
 
 
@@ -37,6 +38,7 @@ def _import_worker(folder: Path) -> object:
         )
     if str(folder) not in sys.path:
         sys.path.insert(0, str(folder))
+    listing = IS_LISTING.set(True)
     try:
         with redirect_stdout(sys.stderr):  # stdout carries only the command's report
             return import_module("worker")
@@ -47,6 +49,8 @@ def _import_worker(folder: Path) -> object:
             f"cannot import worker.py. {_place(error, folder)}{type(error).__name__}: {error}\n"
             "For the traceback: python -c 'import worker'"
         ) from error
+    finally:
+        IS_LISTING.reset(listing)
 
 
 def _place(error: BaseException, folder: Path) -> str:

@@ -48,6 +48,8 @@ class Step:
         # An answer that was sent in time counts. Nor may a late tick get in before it.
         sent = datetime.fromisoformat(self.order["sent"]) if "sent" in self.order else None
         caused = min(filter(None, (sent, *woken)), default=now)
+        if self.order["do"] == "notify":  # which goes before any answer that is queued
+            caused = run.now
         until = run.request.asked.expires_at if run.request else run.listening_until
         until = until or (run.offer.until if run.offer else None)
         if until and caused < min(until, run.started.deadline or until) <= now:

@@ -5,6 +5,7 @@ from collections.abc import Awaitable, Callable
 from contextlib import nullcontext, suppress
 from datetime import UTC, timedelta
 from typing import Any, cast, get_args
+from weakref import WeakValueDictionary
 
 from temporalio import activity
 from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
@@ -28,6 +29,13 @@ def activities_of(
 ) -> list[Callable[..., Any]]:
     """One activity type per kind of step, so that a history reads as what happened."""
 
+    turns: WeakValueDictionary[str, asyncio.Lock] = WeakValueDictionary()
+
+    async def sprint_in_turn(deployment: Deployment, order: Order) -> Progress:
+        """Temporal repeats a sprint that is reported late. Two at once would pay twice."""
+        async with turns.setdefault(order.get("execution", order["run"]), asyncio.Lock()):
+            return await sprint(deployment, order)
+
     def define(name: str, taker: Taker) -> Callable[..., Any]:
         @activity.defn(name=activity_name(name))
         async def step(order: Json) -> Json:
@@ -38,7 +46,7 @@ def activities_of(
 
         return step
 
-    return [*(define(kind, take) for kind in get_args(StepKind)), define("express", sprint)]
+    return [*(define(kind, take) for kind in get_args(StepKind)), define("express", sprint_in_turn)]
 
 
 async def _seen_through(work: Awaitable[Progress]) -> Progress:

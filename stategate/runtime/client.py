@@ -15,11 +15,12 @@ from stategate.attachments.attachment import Attachment
 from stategate.engine.reports import Status
 from stategate.errors import InputError
 from stategate.gate.awaited import awaited
-from stategate.gate.signals import Signed, read_signal
+from stategate.gate.signals import Signal, Signed, Verdict, is_unaddressed, read_signal
 from stategate.graph.tools import Fact
 from stategate.jsondata import Json
 from stategate.runtime.client_sealing import sealed
 from stategate.runtime.connection import task_queue
+from stategate.runtime.mailbox import UNADDRESSED
 from stategate.runtime.proposing import Proposing
 from stategate.runtime.uploads import upload_aside
 from stategate.runtime.workflow import OPTIONS_MEMO
@@ -125,8 +126,31 @@ class RunHandle(Proposing):
         return await self._send("say", text=text, attachments=sent or None)
 
     async def _send(self, name: str, **fields: Any) -> Status:
-        text = json.dumps({k: v for k, v in fields.items() if v is not None}, default=str)
-        signal, payload = read_signal(name, text), json.loads(text)
+        signal, _ = _read(name, fields)
+        if not is_unaddressed(signal) or fields.get("signature"):
+            return await self._deliver(name, fields)
+        with self._errors():
+            was_idle = not (await self._handle.describe()).raw_description.HasField(
+                "pending_workflow_task"
+            )
+        seen = self._known
+        try:
+            return await self._deliver(name, fields)
+        except InputError as error:
+            # An express run hears of it only after its sprint, which may have asked for more.
+            if str(error) != UNADDRESSED or not (
+                status := await self.status() if was_idle else seen
+            ):
+                raise
+        wait, is_verdict = awaited(status.model_dump()), isinstance(signal, Verdict)
+        if wait is None or wait.signal != ("approve" if is_verdict else "resume"):
+            raise InputError(f"the run is not waiting for {name}")
+        return await self._deliver(
+            name, fields | {"request" if is_verdict else "freeze": wait.subject}
+        )
+
+    async def _deliver(self, name: str, fields: Json) -> Status:
+        signal, payload = _read(name, fields)
         values = fields.get("arguments") or fields.get("result") or {}
         is_private = bool(values or fields.get("note"))
         if isinstance(signal, Signed) and (self._key or is_private):
@@ -137,3 +161,8 @@ class RunHandle(Proposing):
                 payload["signature"] = sign(self._key, signal, status.run, subject or "")
             payload = sealed(payload, values.keys(), status.sealing) if is_private else payload
         return Status.model_validate(await self._update(name, payload))
+
+
+def _read(name: str, fields: Json) -> tuple[Signal, Json]:
+    text = json.dumps({k: v for k, v in fields.items() if v is not None}, default=str)
+    return read_signal(name, text), json.loads(text)

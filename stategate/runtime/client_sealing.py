@@ -9,7 +9,7 @@ from stategate.engine.reports import Sealing
 from stategate.errors import SetupError
 from stategate.jsondata import Json
 
-_UNSEALED = ("by", "request", "effect", "delivered", "tool", "key")
+_UNSEALED = ("by", "request", "freeze", "effect", "delivered", "tool", "key")
 
 
 def sealed(payload: Json, names: Iterable[str], sealing: Sealing | None) -> Json:

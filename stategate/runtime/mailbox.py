@@ -26,6 +26,10 @@ MAX_IGNORED = 20
 _CALLERS_SHARE = 0.75  # of the queue, so that no flood of calls keeps a person's answer out
 KEPT_RULINGS = 4
 ENDED = "the run has ended"
+UNADDRESSED = (
+    "the run may not have been waiting when this was sent: name the request or the freeze that it "
+    "answers, or send it again"
+)
 
 
 @dataclass

@@ -27,7 +27,15 @@ from stategate.errors import InputError
 from stategate.gate.signals import Propose
 from stategate.jsondata import MAX_INPUT_BYTES, Json
 from stategate.runtime import visibility
-from stategate.runtime.mailbox import ENDED, MAX_QUEUED, Letter, Mailbox, Rulings, json_text
+from stategate.runtime.mailbox import (
+    ENDED,
+    MAX_QUEUED,
+    UNADDRESSED,
+    Letter,
+    Mailbox,
+    Rulings,
+    json_text,
+)
 from stategate.runtime.page import page
 from stategate.runtime.scheduling import open_board, schedule, stall_in
 
@@ -232,6 +240,9 @@ class AgentWorkflow:
                 how["local"] = True
             payload: Json = {"signal": letter.signal, "body": letter.body}
             if self._mailbox.holds and letter.is_unaddressed:
+                if not letter.place:  # an update, of which nothing says when it was sent
+                    letter.is_answered, letter.refusal = True, UNADDRESSED
+                    return None
                 payload["held"] = True
             is_late = until and datetime.fromisoformat(until) <= workflow.now()
             if (is_late or "held" in payload) and letter.place:

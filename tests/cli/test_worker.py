@@ -14,10 +14,14 @@ from tests.world import eventually
 
 # A stand-in for a worker process. It notes its start and its orderly end in a folder.
 CHILD = """
-import os, pathlib, socket, sys, time
+import os, pathlib, signal, socket, sys, time
 folder, line = pathlib.Path(sys.argv[1]), socket.socket(fileno=int(sys.argv[2]))
 if (folder / "broken").exists():
     sys.exit(line.sendall(b"no database\\nat all") or 1)
+if (folder / "importing").exists():
+    (folder / f"{os.getpid()}.late").touch()
+    time.sleep(60)
+signal.signal(signal.SIGTERM, signal.SIG_IGN)
 line.sendall(b"ready\\n")
 (folder / f"{os.getpid()}.up").touch()
 line.recv(1)
@@ -69,12 +73,27 @@ async def test_a_replacement_that_cannot_start_ends_the_whole(two, tmp_path):
     assert await pids(tmp_path, "finishing", 1) == [other]
 
 
-def test_a_fault_in_the_set_up_is_shown_once(tmp_path):
-    (tmp_path / "worker.py").write_text("print('imported'); agents = 3")
+async def test_a_signal_stops_a_process_that_is_still_starting(two, tmp_path):
+    (tmp_path / "importing").touch()
+    os.kill((await pids(tmp_path, "up", 2))[0], signal.SIGKILL)
+    await pids(tmp_path, "late", 1)
+    signal.raise_signal(signal.SIGTERM)
+    assert await asyncio.wait_for(two, 30) == 0
+
+
+@pytest.mark.parametrize(
+    ("code", "cause"),
+    [
+        ("agents = 3", "has to list its agents"),
+        ("from stategate import serve; serve([])", "__main__"),
+    ],
+)
+def test_a_fault_in_the_set_up_is_shown_once(tmp_path, code, cause):
+    (tmp_path / "worker.py").write_text(f"print('imported'); {code}")
     command = [Path(sys.executable).with_name("stategate"), "worker", "--processes", "3"]
     done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
     assert done.returncode == 1
-    assert done.stderr.count("has to list its agents") == done.stderr.count("imported") == 1
+    assert done.stderr.count(cause) == done.stderr.count("imported") == 1
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 from stategate import Db, Refusal
 from stategate.jsondata import size_of
 from stategate.ledger import transaction
+from stategate.ledger.postgresql import writes
 from tests.ledger import bank
 
 LIMIT = 20_000
@@ -74,6 +75,17 @@ def test_inserts_are_stopped_soon_after_they_pass_the_limit(database, kind, widt
         INSERTS[kind](handles, {"id": n, "words": "a" * width})
 
     assert fit < stopped_at(database, write) < 1.7 * fit
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+def test_also_where_they_fill_the_gaps_of_a_large_table(database, monkeypatch, sign):
+    monkeypatch.setattr(writes.Write, "_last", lambda *_: [])  # none is near the table's end
+    database.write(lambda c: c.execute(notes.insert(), rows(300)).close())
+
+    def write(handles, n):
+        INSERTS["Connection"](handles, {"id": sign * (1000 + n), "words": "a" * 3000})
+
+    assert stopped_at(database, write) < 11
 
 
 @pytest.mark.parametrize("sql", ["UPDATE notes SET words = 'b'", "DELETE FROM notes"])

@@ -13,18 +13,21 @@ from temporalio.api.workflowservice.v1 import (
     PollWorkflowTaskQueueRequest,
     RespondWorkflowTaskFailedRequest,
 )
+from temporalio.client import WorkflowUpdateFailedError
+from temporalio.testing import ActivityEnvironment
 from temporalio.worker import Replayer
 
 from samples.refund import seed
-from stategate import Budget, Chat, Graph, InputError, RunFailed
+from stategate import Budget, Chat, Graph, InputError, RunFailed, RunHandle
 from stategate.deploying import deploy
 from stategate.engine import take as steps
 from stategate.runtime import workflow
+from stategate.runtime.activities import activities_of
 from stategate.runtime.worker import agent_worker
 from stategate.runtime.workflow_types import workflow_type
 from stategate.testing.scripted import InProcessModel, call
 from tests.wallet import Outside, balances, fill, wallet_agent, wallet_graph
-from tests.world import QUICK
+from tests.world import QUICK, eventually
 from workflows.refund import refund
 
 
@@ -138,6 +141,88 @@ async def test_an_answer_sent_before_the_request_is_refused_and_a_waiting_run_is
         with pytest.raises(RunFailed, match="cancelled"):
             await run.result()
     assert balances(world.database) == {"a": 100}
+
+
+def once_it_is_sent(run, action):
+    update = run._update
+    run._update = lambda *given: action() or update(*given)
+
+
+async def test_an_update_that_names_nothing_counts_only_for_what_waited_when_it_was_sent(world):
+    fill(world.database, a=100)
+    agent, thinks, may_answer = wallet_agent(express=True), threading.Event(), threading.Event()
+
+    def slow(turn):
+        thinks.set()
+        may_answer.wait(30)
+        return asking(turn)
+
+    async with world.worker([agent], slow):
+        run = await world.start(agent, {})
+        await asyncio.to_thread(thinks.wait, 30)
+        once_it_is_sent(run, may_answer.set)
+        early = asyncio.gather(
+            run.approve(None, by="dana"),
+            world.raw(run).execute_update("approve", {"by": "dana"}),
+            return_exceptions=True,
+        )
+        assert [type(each) for each in await early] == [InputError, WorkflowUpdateFailedError]
+        assert ((await run.until_waiting()).state, balances(world.database)) == (
+            "REVIEW",
+            {"a": 100},
+        )
+        await RunHandle(world.client, run.id).approve(None, by="dana", note="Fine.")
+        assert (await run.result()).outcome == "committed"
+    await replay(world, run, agent)
+
+
+async def test_a_resume_that_is_sent_twice_thaws_one_freeze(world):
+    fill(world.database, a=100)
+    agent, turns = wallet_agent(express=True, budget=Budget(hops=1)), threading.Semaphore(1)
+
+    asked = []
+
+    def slow(turn):
+        asked.append(turn)
+        turns.acquire(timeout=30)
+        return call("spend", wallet="a", cents=1)
+
+    async with world.worker([agent], slow):
+        run = await world.start(agent, {})
+        await run.until_waiting()
+        await run.resume(by="dana", hops=1, note="One more.")
+        await eventually(lambda: len(asked) == 2)
+        once_it_is_sent(run, turns.release)
+        with pytest.raises(InputError):
+            await run.resume(by="dana", hops=1)
+        assert (await run.until_waiting()).limits.hops == 2
+
+
+async def test_a_notice_that_is_due_loses_no_answer_that_came_in_time(world, monkeypatch):
+    told = []
+    monkeypatch.setattr(steps.notify, "_post", lambda url, text: told.append(text) or ("", 0))
+    fill(world.database, a=100)
+    agent = wallet_agent(express=True, graph=wallet_graph(approvers=2))
+    hook = {"webhook": "http://127.0.0.1/unused"}
+    run, status = await lose_the_first_sprint(world, agent)
+    for name in ("dana", "eli"):
+        await world.raw(run).signal(
+            "approve", {"by": name, "request": status["pending"]["request"]}
+        )
+    async with worker(world, agent, clock=lambda: datetime.now(UTC) + timedelta(hours=2), **hook):
+        assert ((await run.result()).outcome, told) == ("committed", [])
+
+
+async def test_a_sprint_that_is_repeated_while_it_runs_asks_the_model_once(world):
+    fill(world.database, a=100)
+    asked, agent = [], wallet_agent(express=True)
+    deployment = deployed(world, agent, lambda turn: asked.append(turn) or asking(turn))
+    order = {"do": "start", "agent": agent.name, "run": "r"}
+    order["payload"] = {"input": "{}", "workflow_id": "w"}
+    express = activities_of(deployment, lambda: False)[-1]
+    hosts = [ActivityEnvironment() for _ in range(2)]
+    first, second = await asyncio.gather(*(each.run(express, order) for each in hosts))
+    assert (first["head"], len(asked)) == (second["head"], 1)
 
 
 async def test_an_unknown_effect_is_reconciled(world):

@@ -13,7 +13,7 @@ from stategate.cli.runs.remote import (
     conclude,
     execute,
     key_option,
-    look_up,
+    reaching,
     report,
     tell_stall,
 )
@@ -99,13 +99,20 @@ async def _send(
     signal: str, *, workflow_id: str, key: bytes | None, as_json: bool, **payload: Any
 ) -> None:
     client = await connect()
-    status = await look_up(client, workflow_id)
-    if status.is_over:
-        raise InputError(f"{workflow_id!r} has ended, in {status.state}")
-    if "request" in payload and payload["request"] is None:
-        payload["request"] = await _confirmed(signal, status)
     run = RunHandle(client, workflow_id, key=key)
-    await getattr(run, signal)(**payload)
+    async with reaching(client, workflow_id) as found:
+        # A status would wait out an express run's sprint, and so might show a later freeze.
+        if signal in ("resume", "stop") and not found.close_time:
+            seen = None
+            await getattr(run, signal)(**payload)
+        else:
+            seen = await run.status()
+    if seen:
+        if seen.is_over:
+            raise InputError(f"{workflow_id!r} has ended, in {seen.state}")
+        if "request" in payload and payload["request"] is None:
+            payload["request"] = await _confirmed(signal, seen)
+        await getattr(run, signal)(**payload)
     status = await run.until_waiting(tell_stall)
     if signal in ("reject", "stop"):  # here a rejected run is a success
         await report(run, status, as_json=as_json)

@@ -2,7 +2,8 @@
 
 import asyncio
 import shlex
-from collections.abc import Coroutine
+from collections.abc import AsyncIterator, Coroutine
+from contextlib import asynccontextmanager
 from typing import Any
 
 import click
@@ -59,14 +60,20 @@ async def describe(client: Client, workflow_id: str) -> WorkflowExecutionDescrip
 
 
 async def look_up(client: Client, workflow_id: str) -> Status:
-    """A run's status. A terminated run would still claim to wait, so Temporal is asked first."""
+    async with reaching(client, workflow_id):
+        return await RunHandle(client, workflow_id).status()
+
+
+@asynccontextmanager
+async def reaching(client: Client, workflow_id: str) -> AsyncIterator[WorkflowExecutionDescription]:
+    """A terminated run would still claim to wait, so Temporal is asked first."""
     if (found := await describe(client, workflow_id)) is None:
         raise InputError(f"there is no run {workflow_id!r} in the namespace {client.namespace!r}")
     require_not_cut_short(found)
     notice = f"No answer yet. Is a worker polling the task queue {found.task_queue!r}?"
     timer = asyncio.get_running_loop().call_later(_NOTICE_SECONDS, notify, notice)
     try:
-        return await RunHandle(client, workflow_id).status()
+        yield found
     finally:
         timer.cancel()
 

@@ -26,6 +26,8 @@ _SCHEME = re.compile(r"(?<=\w):(?=//)|(?<=www)\.", re.IGNORECASE)
 
 
 def due_notice(step: Step, wait: Wait) -> str | None:
+    if wait.until and wait.until <= step.deployment.clock():  # the run's own may lag, for an answer
+        return None
     due = (kind for kind, at in _unsent(step, wait).items() if at <= step.run.now)
     return next(due, None)
 

@@ -159,13 +159,20 @@ class Write:
             yield from ((before[k], now.get(k)) for k in some if k in now or not table.hides_rows)
 
     def _new_rows(self, table: Relation, before: dict[Key, Row], counts: Counts) -> Iterator[_Pair]:
-        met, place = set(before), self._highest if table.kind == "p" else self._last
-        for most in _HELPINGS:
-            rows = place(table, counts, most)
-            yield from ((None, r) for r in rows if not (r.key in met or r.version in self._earlier))
-            met.update(row.key for row in rows)
-            if len(rows) < most:
-                return
+        met = set(before)
+        for place in (self._last, self._highest, self._hinted):
+            for most in _HELPINGS:
+                rows = place(table, counts, most)
+                new = (r for r in rows if not (r.key in met or r.version in self._earlier))
+                yield from ((None, r) for r in new)
+                met.update(row.key for row in rows)
+                if len(rows) != most:
+                    break
+
+    def _hinted(self, table: Relation, _: Counts, most: int) -> list[Row]:
+        """Where a random key is, in a table that has free space in its middle."""
+        [rows] = self._named([(table, table.shape.key)], lock=False, most=most)
+        return [row for row in rows if row.is_ours]
 
     def _touched(self, table: Relation) -> _Touched:
         return self._tables.setdefault(table.name, _Touched(table))
@@ -195,7 +202,11 @@ class Write:
         touched.now |= {row.key: row for row in known}
 
     def _named(
-        self, wanted: list[tuple[Relation, tuple[str, ...]]], *, lock: bool
+        self,
+        wanted: list[tuple[Relation, tuple[str, ...]]],
+        *,
+        lock: bool,
+        most: int = MAX_ROWS + 1,
     ) -> list[list[Row]]:
         """For each table, the rows that have the hints' values in these columns."""
         searches = {}
@@ -203,7 +214,7 @@ class Write:
             hints = (h for h in self._hints.get(table.name[1], ()) if {*columns} <= h.keys())
             if columns and (keys := {tuple(str(each[name]) for name in columns) for each in hints}):
                 searches[place] = Search(
-                    table, self._rows.having(table, keys, columns=columns), lock=lock
+                    table, self._rows.having(table, keys, columns=columns), lock=lock, most=most
                 )
         found = dict(zip(searches, self._tried([*searches.values()]), strict=True))
         return [found.get(place, []) for place in range(len(wanted))]

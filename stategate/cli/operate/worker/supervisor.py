@@ -26,6 +26,7 @@ class Supervisor:
     def __init__(self, command: Sequence[str]) -> None:
         self._command = command
         self._children: dict[Process, asyncio.StreamWriter] = {}
+        self._ready: set[Process] = set()
         self._first_is_ready = asyncio.Event()  # or none will be
         self._is_stopping = False
         self._signals: list[int] = []
@@ -56,8 +57,14 @@ class Supervisor:
     def _stop(self) -> None:
         self._is_stopping = True
         self._first_is_ready.set()
-        for line in self._children.values():
-            line.close()
+        for process in self._children:
+            self._let_go(process)
+
+    def _let_go(self, process: Process) -> None:
+        self._children[process].close()
+        if process not in self._ready:  # it has no work, and does not watch its socket yet
+            with suppress(ProcessLookupError):
+                process.terminate()
 
     async def _keep_one(self) -> None:
         while not self._is_stopping:
@@ -87,11 +94,13 @@ class Supervisor:
                 )
             self._children[process] = line
             if self._is_stopping:
-                line.close()
+                self._let_go(process)
             if (said := await reader.readline()) == READY:
+                self._ready.add(process)
                 self._first_is_ready.set()
             else:
                 said += await reader.read()
             await process.wait()
             del self._children[process]
+            self._ready.discard(process)
         return process, said

@@ -33,25 +33,30 @@ def parse(arguments: list[str] | None) -> argparse.Namespace:
         help="refund, approval, or steps-N for N reads",
     )
     add("--latency", type=float, default=0, metavar="SECONDS", help="time per model call")
+    add("--at-once", type=int, metavar="N", help="twice N runs of each flow, N at a time")
     add("--chart", type=Path, metavar="FILE", help="also write an SVG chart")
     options = parser.parse_args(arguments)
     options.only = list(dict.fromkeys(options.only or contenders.names()))
     if options.rounds is not None and options.rounds < 1:
         parser.error("--rounds must be at least 1")
+    if options.at_once is not None and options.at_once < 1:
+        parser.error("--at-once must be at least 1")
     if not 0 <= options.latency < math.inf:
         parser.error("--latency must be zero or more seconds")
     if options.chart and (options.chart.is_dir() or not options.chart.parent.is_dir()):
         parser.error("--chart must name a file in a folder that exists")
     for flow in options.flow or []:
         if not any(takes_part(name, flow) for name in options.only):
-            parser.error(f"only Stategate runs {flow.name}")
+            parser.error(f"none of these contenders runs {flow.name}")
     return options
 
 
 def main(arguments: list[str] | None = None) -> int:
     options = parse(arguments)
     flows = options.flow or (QUICK_FLOWS if options.quick else [*QUICK_FLOWS, Flow("steps-1000")])
-    loads = [Load.of(flow, quick=options.quick) for flow in dict.fromkeys(flows)]
+    loads = [
+        Load.of(flow, quick=options.quick, at_once=options.at_once) for flow in dict.fromkeys(flows)
+    ]
     rounds = options.rounds or (2 if options.quick else 5)
     with tempfile.TemporaryDirectory(prefix="stategate-peers-") as scratch:
         folder = Path(scratch)

@@ -28,7 +28,9 @@ class Load:
     concurrency: int = 1
 
     @classmethod
-    def of(cls, flow: Flow, *, quick: bool) -> "Load":
+    def of(cls, flow: Flow, *, quick: bool, at_once: int | None = None) -> "Load":
+        if at_once:
+            return cls(flow, 1, 2 * at_once, at_once)
         if flow.waits:
             return cls(flow, 2, 8, 8) if quick else cls(flow, 5, 64, 32)
         if not flow.pages:
@@ -62,6 +64,8 @@ class Row:
 
 
 def takes_part(name: str, flow: Flow) -> bool:
+    if name.startswith("floor"):
+        return flow.name == "refund"
     return flow.pages <= _PEER_PAGES or name.startswith("stategate")
 
 
@@ -89,7 +93,7 @@ async def compare(
             try:
                 starting = start_driver(name, temporal, model, folder)
                 drivers[name] = await lifetimes[name].enter_async_context(starting)
-                await _warm_up(drivers[name], loads)
+                await _warm_up(drivers[name], [x.flow for x in loads if takes_part(name, x.flow)])
             except _FAILURES as error:
                 await drop(name, error)
         for number, load, name in _schedule(names, loads, rounds):
@@ -119,8 +123,8 @@ def _schedule(names: list[str], loads: list[Load], rounds: int) -> list[tuple[in
     ]
 
 
-async def _warm_up(driver: Driver, loads: list[Load]) -> None:
-    for name in sorted({"steps-2" if load.flow.pages else load.flow.name for load in loads}):
+async def _warm_up(driver: Driver, flows: list[Flow]) -> None:
+    for name in sorted({"steps-2" if each.pages else each.name for each in flows}):
         await driver.batch(Flow(name), count=2, concurrency=2)
 
 

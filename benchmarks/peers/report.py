@@ -39,6 +39,22 @@ _TARGETS = (
             ("approvals", "approval", "none"),
         )
     ),
+    (
+        f"The regular floor's refunds {_OVER_TEMPORAL}",
+        "none",
+        "floor-regular",
+        "refund",
+        _SPEED,
+        _ON_TEMPORAL,
+    ),
+    (
+        f"The express floor's refunds {_OVER_IN_PROCESS}",
+        "none",
+        "floor-express",
+        "refund",
+        _SPEED,
+        _IN_PROCESS,
+    ),
 )
 _MARGIN, _NAMES, _PANEL, _BAR, _LINE = 16, 150, 240, 170, 22
 _WIDTH = _NAMES + len(_PANELS) * _PANEL
@@ -77,16 +93,16 @@ def ratios(rows: list[Row]) -> str:
 
 
 def _cell(row: Row, field: str, unit: int = 1) -> str:
-    return _with_spread(getattr(row, field), row.rounds.get(field, []), unit)
+    return with_spread(getattr(row, field), row.rounds.get(field, []), unit)
 
 
 def _ratio(above: Row, below: Row, field: str, unit: int = 1) -> str:
     rounds = zip(above.rounds.get(field, []), below.rounds.get(field, []), strict=True)
     middle = getattr(above, field) / getattr(below, field)
-    return _with_spread(middle, [a / b for a, b in rounds], unit)
+    return with_spread(middle, [a / b for a, b in rounds], unit)
 
 
-def _with_spread(middle: float, rounds: list[float], unit: int) -> str:
+def with_spread(middle: float, rounds: list[float], unit: int) -> str:
     shown, low, high = (_figure(x / unit) for x in (middle, min(rounds or [0]), max(rounds or [0])))
     return shown if low == high else f"{shown} ({low} to {high})"
 

@@ -2,27 +2,31 @@
 
 import time
 import tracemalloc
+from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import AsyncExitStack, closing, contextmanager
 from dataclasses import replace
 from datetime import UTC, datetime, timedelta
 from decimal import Decimal
 from functools import partial
+from itertools import product
 from statistics import median
 
 from sqlalchemy import Connection, Text
 from sqlalchemy.orm import DeclarativeBase, Mapped, Session, mapped_column
 
 from benchmarks.peers.processes import start_model
-from benchmarks.scale.rig import Rig, Row
-from benchmarks.scale.throughput import timed
+from benchmarks.peers.report import with_spread
+from benchmarks.scale.agents import REFUNDS
+from benchmarks.scale.rig import Rig, Row, Vitals
+from benchmarks.scale.throughput import profile, timed
 from stategate import Database, Refusal, ledger
 from stategate.errors import StategateError
 from stategate.storage import uuid7
 from stategate.storage.lent import Lent
 from stategate.storage.schema import tallies
 
-ROUNDS = 3
+ROUNDS = 5
 FEW, MANY = 1_000, 100_000
 _DAY = timedelta(days=1)
 
@@ -38,25 +42,27 @@ class Note(Base):
     words: Mapped[str] = mapped_column(Text)
 
 
-async def postgresql(rig: Rig, runs: int = 32) -> list[Row]:
-    """The worker's CPU for an express refund. The databases take turns, and medians are given."""
+async def refunds(rig: Rig, runs: int = 32) -> list[Row]:
+    """The worker's CPU for a refund. Databases and modes take turns, and medians are given."""
     async with AsyncExitStack() as stack:
         rigs = [replace(rig, url=url, queue=name) for name, url in stack.enter_context(_urls(rig))]
         model = await stack.enter_async_context(start_model(latency=0))
         workers = [await stack.enter_async_context(each.worker(model)) for each in rigs]
-        spent: dict[str, list[float]] = {each.queue: [] for each in rigs}
-        for _ in range(ROUNDS):
-            for each, worker in zip(rigs, workers, strict=True):
-                _, [vitals] = await timed(each, model, [worker], "express", runs, at_once=32)
-                spent[each.queue].append(1000 * vitals.cpu / runs)
-    return [
-        {
-            "Database": name,
-            "CPU ms a run": round(median(times), 1),
-            "Over SQLite": round(median(times) / median(spent["SQLite"]), 2),
-        }
-        for name, times in spent.items()
-    ]
+        rounds: dict[tuple[str, str], list[Vitals]] = defaultdict(list)
+        for _, mode, (each, worker) in product(
+            range(ROUNDS), REFUNDS, zip(rigs, workers, strict=True)
+        ):
+            _, vitals = await timed(each, model, [worker], mode, runs, at_once=32)
+            rounds[mode, each.queue] += vitals
+    rows: list[Row] = []
+    for (mode, name), vitals in rounds.items():
+        ratios = [a.cpu / b.cpu for a, b in zip(vitals, rounds[mode, "SQLite"], strict=True)]
+        middle = sorted(vitals, key=lambda each: each.cpu)[ROUNDS // 2]
+        over = with_spread(median(ratios), ratios, 1)
+        rows.append(
+            {"Mode": mode, "Database": name, **profile([middle], runs), "Over SQLite": over}
+        )
+    return rows
 
 
 async def limit(rig: Rig, runs: int = 100) -> list[Row]:
@@ -182,4 +188,4 @@ def _refuse(database: Database, kind: type, words: str, rows: int) -> tuple[int,
     raise StategateError(f"no figures, as {rows:,} rows were not refused")
 
 
-PARTS = {"postgresql": postgresql, "limit": limit, "oversize": oversize}
+PARTS = {"refunds": refunds, "limit": limit, "oversize": oversize}

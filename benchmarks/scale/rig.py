@@ -31,6 +31,7 @@ class Vitals:
     """In seconds, and since the last reading; but the peak of memory is of the worker's life."""
 
     cpu: float
+    threads: dict[str, float]  # the parts of it, on Linux
     peak_bytes: int
     lag_p99: float
     lag_max: float

@@ -1,6 +1,7 @@
 """Refunds a second: with a slow model and many at once, and with more workers on PostgreSQL."""
 
 import time
+from collections.abc import Sequence
 from contextlib import AsyncExitStack
 from dataclasses import replace
 from functools import partial
@@ -9,17 +10,21 @@ from benchmarks.peers.flows import Flow
 from benchmarks.peers.processes import Model, start_model
 from benchmarks.scale.agents import REFUNDS
 from benchmarks.scale.rig import Rig, Row, Vitals, Worker, each_of
+from stategate.cli.operate.worker.cores import usable_cores
 
 FLOW = Flow("refund")
 MODEL_SECONDS, MANY = 2.0, 200
 
 
 async def slow_model(rig: Rig, runs: int = 2 * MANY) -> list[Row]:
+    """With a worker process for each core, as `stategate worker` has."""
     rows: list[Row] = []
-    at_once = min(MANY, runs)
-    async with start_model(MODEL_SECONDS) as model, rig.worker(model) as worker:
+    at_once, processes = min(MANY, runs), min(usable_cores(), runs)
+    async with AsyncExitStack() as stack:
+        model = await stack.enter_async_context(start_model(MODEL_SECONDS))
+        running = [await stack.enter_async_context(rig.worker(model)) for _ in range(processes)]
         for mode in REFUNDS:
-            seconds, [vitals] = await timed(rig, model, [worker], mode, runs, at_once)
+            seconds, vitals = await timed(rig, model, running, mode, runs, at_once)
             rows.append(
                 {
                     "Mode": mode,
@@ -27,9 +32,11 @@ async def slow_model(rig: Rig, runs: int = 2 * MANY) -> list[Row]:
                     "Runs/s": round(runs / seconds, 1),
                     "Ideal runs/s": round(at_once / (len(FLOW.calls) * MODEL_SECONDS), 1),
                     "Most calls open": model.post("/busiest")["calls"],
-                    "Worker's cores": round(vitals.cpu / seconds, 2),
-                    "Loop lag p99 ms": round(1000 * vitals.lag_p99),
-                    "Worst ms": round(1000 * vitals.lag_max),
+                    "Model calls a run": round(model.post("/counts")["model_calls"] / runs, 2),
+                    "Workers' cores": round(sum(each.cpu for each in vitals) / seconds, 2),
+                    **profile(vitals, runs),
+                    "Loop lag p99 ms": round(1000 * max(each.lag_p99 for each in vitals)),
+                    "Worst ms": round(1000 * max(each.lag_max for each in vitals)),
                 }
             )
     return rows
@@ -57,6 +64,18 @@ async def workers(rig: Rig, runs: int = 128) -> list[Row]:
                     }
                 )
     return rows
+
+
+def profile(vitals: Sequence[Vitals], runs: int) -> Row:
+    """The workers' CPU for a run, and each kind of thread's share of it."""
+    total = sum(each.cpu for each in vitals)
+    kinds = ("Event loop", "Transactions", "Bodies", "Workflows")
+    shares = {x: sum(each.threads.get(x, 0) for each in vitals) / total for x in kinds}
+    shares["Rest"] = 1 - sum(shares.values())
+    return {
+        "CPU ms a run": round(1000 * total / runs, 1),
+        **{k: f"{v:.0%}" for k, v in shares.items()},
+    }
 
 
 async def timed(

@@ -23,7 +23,7 @@ def _schema(tool: Callable[..., str]) -> dict[str, Any]:
     return {"type": "function", "function": function}
 
 
-_SCHEMAS: dict[str, Any] = {
+SCHEMAS: dict[str, Any] = {
     agent: [_schema(tool) for tool in tools] for agent, tools in _tools.BY_AGENT.items()
 }
 _client = AsyncOpenAI(max_retries=0)
@@ -31,7 +31,7 @@ _client = AsyncOpenAI(max_retries=0)
 
 async def ask_model(agent: str, messages: list[Any]) -> Message:
     reply = await _client.chat.completions.create(
-        model=MODEL, messages=messages, tools=_SCHEMAS[agent]
+        model=MODEL, messages=messages, tools=SCHEMAS[agent]
     )
     return reply.choices[0].message.model_dump(exclude_none=True)
 

@@ -17,7 +17,7 @@ from benchmarks.peers.contenders import Contender, History
 from benchmarks.peers.flows import Flow
 
 TIMEOUT = timedelta(seconds=60)
-_ACTIVITY_SLOTS = 100  # The SDK's default.
+_SLOTS = 500  # as Stategate's worker has
 
 
 class Approvable:
@@ -40,7 +40,11 @@ class Approvable:
 
 @asynccontextmanager
 async def serve(
-    kind: type[Any], activities: Sequence[Callable[..., Any]], plugins: Sequence[Plugin] = ()
+    kind: type[Any],
+    activities: Sequence[Callable[..., Any]],
+    plugins: Sequence[Plugin] = (),
+    *,
+    is_eager: bool = False,
 ) -> AsyncIterator[Contender]:
     """Runs a worker for a workflow whose `run` takes the agent's name and the run's id."""
     client = await Client.connect(os.environ["TEMPORAL_ADDRESS"], plugins=plugins)
@@ -50,7 +54,11 @@ async def serve(
 
     async def run(flow: Flow, run_id: str) -> object:
         handle = await client.start_workflow(
-            kind.run, args=[flow.agent, run_id], id=run_id, task_queue=queue
+            kind.run,
+            args=[flow.agent, run_id],
+            id=run_id,
+            task_queue=queue,
+            request_eager_start=is_eager,
         )
         return await (handle.execute_update("until_waiting") if flow.waits else handle.result())
 
@@ -59,13 +67,16 @@ async def serve(
         await handle.signal("approve")
         return await handle.result()
 
-    with ThreadPoolExecutor(_ACTIVITY_SLOTS) as threads:
+    with ThreadPoolExecutor(_SLOTS) as threads:
         async with Worker(
             client,
             task_queue=queue,
             workflows=[kind],
             activities=activities,
             activity_executor=threads,
+            max_concurrent_activities=_SLOTS,
+            max_concurrent_local_activities=_SLOTS,
+            max_concurrent_workflow_tasks=_SLOTS,
             workflow_runner=SandboxedWorkflowRunner(restrictions=restrictions),
         ):
             yield Contender(run, partial(history, client), approve)

@@ -119,15 +119,21 @@ async def test_an_update_thaws_a_freeze_that_temporal_never_saw(world):
     await replay(world, run, agent)
 
 
-async def test_an_answer_sent_before_the_request_is_refused_and_a_waiting_run_is_cancelled(world):
-    fill(world.database, a=100)
-    agent, thinks, may_answer = wallet_agent(express=True), threading.Event(), threading.Event()
+def thinking():
+    """A script, an event for its turn's start, and one that lets it answer."""
+    thinks, may_answer = threading.Event(), threading.Event()
 
     def slow(turn):
         thinks.set()
         may_answer.wait(30)
         return asking(turn)
 
+    return slow, thinks, may_answer
+
+
+async def test_an_answer_sent_before_the_request_is_refused_and_a_waiting_run_is_cancelled(world):
+    fill(world.database, a=100)
+    agent, (slow, thinks, may_answer) = wallet_agent(express=True), thinking()
     async with world.worker([agent], slow):
         run = await world.start(agent, {})
         await asyncio.to_thread(thinks.wait, 30)
@@ -150,13 +156,7 @@ def once_it_is_sent(run, action):
 
 async def test_an_update_that_names_nothing_counts_only_for_what_waited_when_it_was_sent(world):
     fill(world.database, a=100)
-    agent, thinks, may_answer = wallet_agent(express=True), threading.Event(), threading.Event()
-
-    def slow(turn):
-        thinks.set()
-        may_answer.wait(30)
-        return asking(turn)
-
+    agent, (slow, thinks, may_answer) = wallet_agent(express=True), thinking()
     async with world.worker([agent], slow):
         run = await world.start(agent, {})
         await asyncio.to_thread(thinks.wait, 30)

@@ -29,7 +29,7 @@ from stategate.models.providers.caps import RefusedCaps
 from stategate.models.providers.endpoint import OPENAI, Endpoint
 from stategate.models.providers.native import vendors
 from stategate.models.providers.openai.provider import APIS, OpenAIProvider
-from stategate.models.providers.thoughts import Habit, spoken
+from stategate.models.providers.thoughts import Habit
 from stategate.models.settings import read_settings, vendor_of
 from stategate.text import storable
 
@@ -161,9 +161,8 @@ class Model:
 
     def _reply(self, prompt: Prompt, draft: wire.Draft) -> Reply:
         if not draft.fault:
-            kept = wire.kept(self.name, draft.extra).get("content")
-            self._habit.learn(kept if isinstance(kept, str) else draft.text)
-        text = self._endpoint.without_key(spoken(draft.text))
+            self._habit.learn(draft.text)
+        text = self._endpoint.without_key(self._habit.words(draft.text))
         draft = wire.bounded(replace(draft, text=text))
         calls = tuple(
             replace(call, extra=call.extra | {"model": self.name, "id": call.id})

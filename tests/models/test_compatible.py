@@ -138,11 +138,6 @@ def test_reasoning_in_the_content_goes_back_to_the_server_and_not_to_the_user(co
     assert {"role": "assistant", "content": content} in bodies[1]["messages"]
 
 
-@pytest.mark.parametrize("words", ["End it with `</think>`.", "It is in <think>…</think> tags."])
-def test_a_reply_that_speaks_of_the_tags_is_whole(words):
-    assert talk(lambda _: words, "How does it reason?")[0].status.reply == words
-
-
 def test_reasoning_that_never_ends_is_no_reply():
     run, _ = talk(in_order("<think>A secret", "I <think> three."), "How many?")
     assert (run.status.reply, len(run.status.denials)) == ("I <think> three.", 1)

@@ -52,6 +52,29 @@ async def test_reasoning_is_never_heard_and_is_kept():
     assert wire.kept("m", reply.extra)["reasoning_content"] == "A plan."
 
 
+@pytest.mark.parametrize(
+    ("name", "thought", "words"),
+    [
+        ("m", "", "End it with `</think>`."),
+        ("m", "", "It is in <think>…</think> tags."),
+        ("m", "", "It ends with </think> and then answers."),
+        ("m", "<think>A plan.</think>", "It ends so:\n</think>\nHi."),
+        ("eu.anthropic.claude-sonnet-5-5", "", "It ends so:\n</think>\nHi."),
+    ],
+)
+async def test_a_reply_that_speaks_of_the_tags_is_whole_and_stops_no_stream(name, thought, words):
+    with ScriptedModel(in_order(thought + words, "Hi there.")) as server:
+        model, heard = Model(name, server.base_url), []
+        assert (await model.complete(CHAT)).text == words
+        await model.complete(CHAT, heard.append)
+    assert heard == ["Hi ", "Hi there."]
+
+
+async def test_a_tag_in_an_argument_is_no_end_of_reasoning():
+    reply, _ = await streamed(call("pay", amount="a</think>b"), "schema")
+    assert [each.arguments for each in reply.calls] == ['{"amount": "a</think>b"}']
+
+
 async def heard_in_last_of(name, *replies):
     pieces = ([delta(content=x) if isinstance(x, str) else x for x in each] for each in replies)
     moves = (events(*each, delta("stop")) for each in pieces)

@@ -86,15 +86,14 @@ def _part(media: Media) -> dict[str, Any]:
 def read(model: str, prompt: Prompt, body: Any) -> wire.Draft:
     choice = body["choices"][0]
     message = choice["message"]
-    written = wire.read_text(content := message.get("content"))
-    text = spoken(written)
+    text = wire.read_text(content := message.get("content"))
     if message.get("refusal"):
         return wire.Draft(wire.read_text(message["refusal"]), fault=wire.REFUSED)
     if fault := _FAULTS.get(choice.get("finish_reason")):
         return wire.Draft(text, fault=fault)
     calls = tuple(_call(model, call) for call in message.get("tool_calls") or ())
     extra = {k: v for k, v in message.items() if k not in _STANDARD and v not in (None, [], {})}
-    if text != written or isinstance(content, list):  # It holds reasoning.
+    if spoken(text) != text or isinstance(content, list):  # It holds reasoning.
         extra["content"] = content
     return wire.Draft(text, calls, extra=wire.keep(model, extra))
 

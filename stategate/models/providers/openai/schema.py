@@ -140,7 +140,9 @@ def _plain_piece(match: re.Match[str]) -> str:
 
 def read(model: str, prompt: Prompt, body: Any) -> wire.Draft:
     draft = chat.read(model, prompt, body)
-    return draft if draft.fault or draft.calls or not prompt.tools else read_move(draft.text)
+    if draft.fault or draft.calls or not prompt.tools:
+        return draft
+    return read_move(spoken(draft.text))
 
 
 def read_move(text: str) -> wire.Draft:

@@ -36,6 +36,8 @@ from stategate.text import storable
 Api = Literal["responses", "chat", "schema", "native"]
 
 LEAST_CAP = 1024  # to which a reply's cap gives way, where a budget or a server has no more room
+# All of a stream's text is scanned at each telling, so it first has to grow by one part in this.
+_GROWTH = 200
 # Prose becomes "a" and any other byte "#". Counting these is far quicker than a pattern.
 _SHAPES = bytes(ord("a" if chr(n) in " " + ascii_lowercase else "#") for n in range(256))
 # The most that chat templates add: around each message, to any prompt, and to explain tools.
@@ -123,8 +125,13 @@ class Model:
     async def complete(self, prompt: Prompt, on_words: OnWords | None = None) -> Reply:
         """Get one reply, or raise `ModelError`. With `on_words`, it is streamed."""
         prompt = replace(prompt, messages=tuple(_with_wire_ids(self.name, prompt.messages)))
+        told = 0
 
         def tell(text: str) -> None:
+            nonlocal told
+            if 0 <= len(text) - told < told // _GROWTH:
+                return
+            told = len(text)
             if on_words and (words := self._habit.words_so_far(text)):
                 on_words(storable(self._endpoint.without_key(words)))
 

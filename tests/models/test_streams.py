@@ -44,6 +44,12 @@ async def test_words_arrive_one_by_one_and_calls_do_not(api):
     assert ([each.arguments for each in reply.calls], heard) == (['{"amount": "1.50"}', "{}"], [])
 
 
+async def test_a_long_reply_is_not_scanned_again_for_each_token():
+    start = delta(content="x" * 20_000)
+    reply, heard = await streamed(events(start, *[delta(content="x")] * 500, delta("stop")))
+    assert (len(reply.text), len(heard)) == (20_500, 5)
+
+
 async def test_reasoning_is_never_heard_and_is_kept():
     pieces = [delta(reasoning_content=each, content=None) for each in ("A ", "plan.")]
     pieces += [delta(content=each) for each in ("\n", "<th", "ink>A plan.</th", "ink>", "Hi", ".")]

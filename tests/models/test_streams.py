@@ -108,13 +108,34 @@ async def test_reasoning_that_the_chat_template_opened_is_never_heard():
         ],
         [piece('{"a":1.10}', "pay", index=0, id="a"), piece('{"b":2}', "pay", index=0, id="b")],
         [piece('{"a":', "pay"), piece("1.10}"), piece('{"b":2}', "pay")],
+        [piece('{"a":1.10}', "pay", index=0, id=""), piece('{"b":2}', "pay", index=0, id="")],
+        [
+            *(piece('{"a":', "pay", index=0, id="a"), piece("1.10}", index=0, id="b")),
+            *(piece('{"b":', "pay", index=1, id="c"), piece("2}", "pay", index=1, id="c")),
+        ],
     ],
-    ids=["interleaved", "one index", "no index"],
+    ids=["interleaved", "one index", "no index", "one index and no id", "new ids, repeated name"],
 )
 async def test_calls_are_put_together_as_written(pieces):
     reply, _ = await streamed(events(*pieces, "[DONE]"))
     found = [(each.name, each.arguments) for each in reply.calls]
     assert found == [("pay", '{"a":1.10}'), ("pay", '{"b":2}')]
+
+
+async def test_a_call_never_gets_the_arguments_of_the_next():
+    pieces = piece("", "close", index=0), piece('{"a":1}', "pay", index=0)
+    reply, _ = await streamed(events(*pieces, "[DONE]"))
+    assert [(x.name, x.arguments) for x in reply.calls] == [("close", "{}"), ("pay", '{"a":1}')]
+
+
+async def test_reasoning_in_parts_of_the_content_is_kept():
+    def thought(text):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+    pieces = (delta(content=each) for each in ([thought("A ")], [thought("plan.")], "Hi."))
+    reply, heard = await streamed(events(*pieces, "[DONE]"))
+    whole = [thought("A plan."), {"type": "text", "text": "Hi."}]
+    assert (heard, wire.kept("m", reply.extra)) == (["Hi."], {"content": whole})
 
 
 @pytest.mark.parametrize(

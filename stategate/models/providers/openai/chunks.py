@@ -14,6 +14,7 @@ class Stream:
     def __init__(self, prompt: Prompt) -> None:
         self.prompt = prompt
         self._message: dict[str, Any] = {}
+        self._thoughts: list[Any] = []  # parts of the content that are no text
         self._body: dict[str, Any] = {}
         self._finish: str | None = None
         self._is_done = False
@@ -26,7 +27,10 @@ class Stream:
         self._body |= {key: chunk[key] for key in ("usage", "error") if chunk.get(key)}
         for choice in (chunk.get("choices") or ())[:1]:
             delta = dict(choice.get("delta") or {})
-            delta["content"] = wire.read_text(delta.get("content"))
+            delta["content"] = wire.read_text(content := delta.get("content"))
+            for part in content if isinstance(content, list) else ():
+                if "text" not in part:
+                    _merge_item(self._thoughts, part)
             _merge(self._message, delta)
             self._finish = choice.get("finish_reason") or self._finish
 
@@ -38,7 +42,11 @@ class Stream:
         """None if the stream ended before the reply did."""
         if not (self._finish or self._is_done or "error" in self._body):
             return None
-        return self._body | {"choices": [{"message": self._message, "finish_reason": self._finish}]}
+        message = dict(self._message)
+        if self._thoughts:
+            said = [{"type": "text", "text": message["content"]}] if message["content"] else []
+            message["content"] = self._thoughts + said
+        return self._body | {"choices": [{"message": message, "finish_reason": self._finish}]}
 
 
 def _merge(whole: dict[str, Any], piece: dict[str, Any]) -> None:
@@ -57,18 +65,25 @@ def _merge(whole: dict[str, Any], piece: dict[str, Any]) -> None:
 
 
 def _merge_item(items: list[Any], piece: Any) -> None:
-    """Servers leave out `index`, or give every call the same one. A new id is a new item."""
-
-    def is_continued(item: Any) -> bool:
-        if not (isinstance(item, dict) and isinstance(piece, dict)):
-            return False
-        given = (key for key in ("index", "id", "type") if piece.get(key) not in (None, ""))
-        if any(item.get(key) not in (piece[key], None) for key in given):
-            return False
-        is_named = (piece.get("function") or {}).get("name")
-        return not (is_named and piece.get("index") is None and not piece.get("id"))
-
-    if (item := next(filter(is_continued, reversed(items[-wire.MAX_CALLS :])), None)) is None:
-        items.append(piece)
-    else:
+    if isinstance(piece, dict) and (item := _continued(items[-wire.MAX_CALLS :], piece)):
         _merge(item, piece)
+    else:
+        items.append(piece)
+
+
+def _continued(items: list[Any], piece: dict[str, Any]) -> dict[str, Any] | None:
+    """Servers leave out `index` or `id`, give every call the same, or every piece another id."""
+
+    def last_alike(*keys: str) -> dict[str, Any] | None:
+        given = [key for key in keys if piece.get(key) not in (None, "")]
+        known = (x for x in reversed(items) if isinstance(x, dict))
+        return next((x for x in known if all(x.get(k) in (piece[k], None) for k in given)), None)
+
+    item, new = last_alike("index", "id", "type"), piece.get("function") or {}
+    if not new.get("name"):
+        return item or (last_alike("index") if new.get("arguments") else None)
+    if item is None or (piece.get("index") is None and not piece.get("id")):
+        return None
+    old = item.get("function") or {}
+    starts_anew = f"{old.get('arguments')}".endswith("}") and f"{new.get('arguments')}"[:1] == "{"
+    return None if starts_anew or old.get("name") not in (None, "", new["name"]) else item

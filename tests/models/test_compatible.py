@@ -115,6 +115,30 @@ def test_reasoning_goes_back_with_calls_and_with_words(kept):
     assert run.status.reply == "Bye."
 
 
+@pytest.mark.parametrize("field", ["channel", "reasoning_content"])
+def test_a_field_that_the_server_sends_and_does_not_take_stays_out(field):
+    moves = in_order(chat(tool_calls=[COUNT], reasoning="Hm.", **{field: "x"}), "Three.", "Bye.")
+
+    def script(turn):
+        is_there = any(field in each for each in turn.body["messages"])
+        return invalid(f"property '{field}' is unsupported") if is_there else moves(turn)
+
+    run, bodies = talk(script, "How many?", "Thanks.")
+    assert (run.status.reply, len(bodies)) == ("Bye.", 4)
+    assert "Hm." in [each.get("reasoning") for each in bodies[-1]["messages"]]
+
+
+def test_a_server_that_wants_reasoning_in_every_turn_takes_a_turn_that_had_none():
+    moves = in_order(call("count"), chat(content="Three.", reasoning_content="Hm."), "Bye.")
+
+    def reasoning(body):
+        return [x.get("reasoning_content") for x in body["messages"] if x["role"] == "assistant"]
+
+    wanted = invalid("The `reasoning_content` in the thinking mode must be passed back.")
+    run, bodies = talk(lambda t: moves(t) if all(reasoning(t.body)) else wanted, "Mugs?", "Good.")
+    assert (run.status.reply, reasoning(bodies[-1])) == ("Bye.", [" ", "Hm."])
+
+
 def test_each_messages_phase_goes_back():
     said = [{"type": "output_text", "text": "Three."}]
     reply = raw_reply({"output": [{"type": "message", "content": said, "phase": "final_answer"}]})

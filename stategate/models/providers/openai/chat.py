@@ -52,6 +52,11 @@ def bridged(messages: list[dict[str, Any]]) -> list[dict[str, Any]]:
     return made
 
 
+def added_fields(messages: list[dict[str, Any]]) -> set[str]:
+    """Those that came from the server, and go back to it."""
+    return {key for each in messages if each["role"] == "assistant" for key in each} - _STANDARD
+
+
 def function(tool: ToolSpec) -> dict[str, Any]:
     return {"name": tool.name, "description": tool.description, "parameters": tool.parameters}
 

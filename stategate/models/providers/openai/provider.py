@@ -24,6 +24,7 @@ _MALFORMED = (ValueError, LookupError, TypeError, AttributeError, RecursionError
 _DISPENSABLE = ("seed", "include", "stream_options", "stream")
 _SUCCESSOR = "max_completion_tokens"
 _USER_AFTER_TOOL = "role 'user' after role 'tool'"  # as Mistral and its tokenizer say it
+_NO_REASONING = "a message without reasoning_content"  # such as another model's
 
 
 class OpenAIProvider:
@@ -53,6 +54,11 @@ class OpenAIProvider:
             body |= self._api.STREAMED
         if _USER_AFTER_TOOL in without:
             body["messages"] = chat.bridged(body["messages"])
+        for message in body.get("messages", ()):
+            if _NO_REASONING in without and message["role"] == "assistant":
+                message["reasoning_content"] = message.get("reasoning_content") or " "
+            for name in [name for name in message if f"messages.{name}" in without]:
+                del message[name]
         if "max_tokens" in without:
             body[_SUCCESSOR] = body["max_tokens"]
         body = {k: v for k, v in body.items() if k not in without} | dict(self._endpoint.body)
@@ -140,9 +146,14 @@ def _named_in(complaint: str, body: dict[str, Any]) -> set[str]:
     named = {name for name in _DISPENSABLE if name in body and name in words}
     if "max_tokens" in body and _SUCCESSOR in words and "support" in complaint:
         named.add("max_tokens")
-    if "messages" in body and _USER_AFTER_TOOL in complaint:
-        named.add(_USER_AFTER_TOOL)
-    return named
+    if named or not (messages := body.get("messages")):
+        return named
+    if _USER_AFTER_TOOL in complaint:
+        return {_USER_AFTER_TOOL}
+    lacking = (x for x in messages if x["role"] == "assistant" and not x.get("reasoning_content"))
+    if "reasoning_content" in words and any(lacking):
+        return {_NO_REASONING}
+    return {f"messages.{name}" for name in chat.added_fields(messages) & words}
 
 
 def _is_stream(response: "Response") -> bool:
@@ -171,7 +182,7 @@ def _counts(usage: Any) -> wire.Counts:
     given = count("completion_tokens", "output_tokens")
     if taken:  # Some servers count reasoning only in the total.
         given = max(given, count("total_tokens") - taken)
-    cached = detail("cached_tokens") or count("prompt_cache_hit_tokens")
+    cached = detail("cached_tokens") or count("prompt_cache_hit_tokens", "cached_tokens")
     written = detail("cache_write_tokens") or count("cache_creation_input_tokens")
     return wire.Counts(taken, given, cached, written)
 

@@ -4,6 +4,7 @@ import base64
 import copy
 import json
 import os
+import re
 import socket
 import subprocess
 import sys
@@ -331,6 +332,16 @@ async def test_errors_are_classified_never_retried_and_hold_no_key(kind):
     assert (errors[0].retry_after, errors[2].overflow) == (7, True)
     assert not any(error.maybe_billed or error.__context__ or error.__cause__ for error in errors)
     assert KEY not in "".join(traceback.format_exception(errors[3]))
+
+
+@native
+async def test_a_base_urls_query_stays_after_the_path_and_out_of_errors(kind):
+    with kind(None) as server:
+        server.answer = lambda path, *_: (paths.append(path), (404, {}, path.encode()))[1]
+        paths = []
+        error = await failure_of(Model(kind.name, f"{server.url}/gate?code=a%2Fsecret", KEY), len)
+    assert re.fullmatch(r"/gate/[^?]+\?([^?]+&)?code=a%2Fsecret", paths[0])
+    assert "code=[key]" in str(error)
 
 
 @native

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from stategate.errors import SetupError
 
@@ -84,7 +84,10 @@ class Endpoint:
 
     def without_secrets(self, error: str) -> str:
         """An error may repeat any part of the request."""
-        tokens = (word for value in self.headers.values() for word in value.split()[-1:])
+        parts = urlsplit(self.url)
+        in_url = [parts.password or "", *(x.partition("=")[2] for x in parts.query.split("&"))]
+        tokens = [word for value in self.headers.values() for word in value.split()[-1:]]
+        tokens += [*in_url, *map(unquote, in_url)]
         for secret in sorted({self.key, *tokens}, key=len, reverse=True):
             error = _without(secret, error) if len(secret) >= 4 else error
         return error

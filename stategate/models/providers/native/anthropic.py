@@ -27,7 +27,7 @@ class Vendor(Direct):
         betas = (v for name, v in endpoint.headers.items() if name.lower() == "anthropic-beta")
         client = AsyncAnthropic(
             api_key=PLACEHOLDER,
-            base_url=endpoint.url.rstrip("/").removesuffix("/v1"),
+            base_url=endpoint.url.partition("?")[0].rstrip("/").removesuffix("/v1"),
             max_retries=0,
             default_headers={"anthropic-beta": ",".join(betas)},
             http_client=relayed_client("x-api-key", "anthropic-version", "anthropic-beta"),

@@ -29,7 +29,7 @@ class Vendor(Direct):
         if taken := _OUR_FIELDS.search(json.dumps(dict(endpoint.body))):
             raise SetupError(f"Stategate sets {taken[1]!r} itself: take it out of the model's body")
         is_cloud = endpoint.model.startswith("google-cloud:")
-        versioned = re.fullmatch(r"(.*?)(?:/(v1(?:alpha|beta)?1?))?/?", endpoint.url)
+        versioned = re.fullmatch(r"(.*?)(?:/(v1(?:alpha|beta)?1?))?/?(?:\?.*)?", endpoint.url)
         url, version = versioned.groups() if versioned else (endpoint.url, None)
         options = HttpOptions(
             base_url=url or None,

@@ -29,10 +29,12 @@ class _Relay(httpx2.AsyncBaseTransport):
         headers = httpx2.Headers({self._key_header: endpoint.key} if endpoint.key else {})
         headers.update({k: v for k, v in request.headers.items() if v and k in self._passed})
         headers.update({k: v for k, v in endpoint.headers.items() if k.lower() != "anthropic-beta"})
-        content = await request.aread()
+        # An SDK would put its path after the base URL's query, so it is not given that.
+        query = b"&".join(filter(None, (request.url.query, httpx2.URL(endpoint.url).query)))
+        url, content = request.url.copy_with(query=query or None), await request.aread()
         async with AsyncExitStack() as held:
             client = await held.enter_async_context(client_for(endpoint))
-            sending = client.stream(request.method, request.url, headers=headers, content=content)
+            sending = client.stream(request.method, url, headers=headers, content=content)
             try:
                 response = await held.enter_async_context(sending)
             except httpx2.RequestError as error:

@@ -302,6 +302,11 @@ async def test_an_unusable_reply_has_a_fault_and_no_calls(kind, reason, fault, o
     assert (reply.fault, reply.calls, len(server.heard)) == (fault, (), 1)
 
 
+async def test_streamed_arguments_that_the_library_cannot_read_are_a_fault_and_no_outage():
+    with Gemini(lambda _: raw_call("find_parcel", f'{{"a": {"9" * 5000}}}')) as server:
+        assert (await server.model().complete(ASK, len)).fault == wire.UNINTELLIGIBLE
+
+
 async def test_a_blocked_prompt_is_filtered():
     with Gemini(lambda _: raw_reply({"promptFeedback": {"blockReason": "SAFETY"}})) as server:
         assert (await server.model().complete(ASK)).fault == wire.FILTERED

@@ -126,6 +126,9 @@ class Direct(ABC):
             failure = http_failure(who, s if (s := error.status_code) >= 400 else 500, body, {})
             failure.maybe_billed = not failure.overflow
             return failure
+        is_whole_event = exchange.body.endswith((b"\n\n", b"\r\n\r\n"))
+        if is_whole_event and isinstance(error, ValueError | RecursionError):
+            return wire.Draft(fault=wire.UNINTELLIGIBLE)  # a retry would get the same
         return self._broken_off(exchange, f": {said[:200]!r}")
 
     def _broken_off(self, exchange: Exchange, detail: str = "") -> wire.Draft | ModelError:

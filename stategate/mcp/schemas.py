@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from copy import deepcopy
+from fractions import Fraction
 from functools import reduce
 from operator import getitem
 from typing import Any
@@ -11,7 +12,7 @@ from typing import Any
 from stategate.errors import DefinitionError, import_extra
 from stategate.graph.parameters import each_part
 from stategate.jsondata import Json
-from stategate.mcp.patterns import compiled
+from stategate.mcp.patterns import compiled, matcher
 from stategate.text import clip
 
 # Only those that need no further package, so that every worker decides alike.
@@ -29,15 +30,20 @@ class Schema:
         try:
             dialect.check_schema(schema, format_checker=None)
             rules = each_part(rules, lambda part: _usable(part, schema, owner))
-        except (jsonschema.SchemaError, re.error) as error:
+        except (jsonschema.SchemaError, re.error, OverflowError) as error:
             reason = clip(getattr(error, "message", str(error)), 200)
             raise DefinitionError(f"{owner} is not valid: {reason}") from None
 
         def pattern(validator: Any, regex: str, value: Any, _: Any) -> Iterator[Exception]:
-            if isinstance(value, str) and not compiled(regex).search(value):
+            if isinstance(value, str) and not matcher(regex)(value):
                 yield jsonschema.ValidationError("no match")
 
-        self._validator = jsonschema.validators.extend(dialect, {"pattern": pattern})(
+        def multiple_of(validator: Any, step: float, value: Any, _: Any) -> Iterator[Exception]:
+            if validator.is_type(value, "number") and not _is_multiple(value, step):
+                yield jsonschema.ValidationError("no multiple")
+
+        own = {"pattern": pattern, "multipleOf": multiple_of}
+        self._validator = jsonschema.validators.extend(dialect, own)(
             rules,
             registry=referencing.Registry(),
             format_checker=jsonschema.FormatChecker(_FORMATS),
@@ -54,6 +60,10 @@ class Schema:
             if not (error.absolute_path and error.absolute_path[0] in unknown):
                 return _in_words(error, names or {})
         return None
+
+    def takes(self, name: str, value: Any) -> bool:
+        """As far as this one property decides."""
+        return not any(each.absolute_path for each in self._validator.iter_errors({name: value}))
 
     def without_nulls(self, value: Json) -> Json:
         """Without each property that is `null` and may not be."""
@@ -90,6 +100,14 @@ def _is_inside(root: Json, reference: str) -> bool:
     try:
         return reference.startswith("#") and resolved(root, reference) is not None
     except import_extra("referencing.exceptions", "mcp").Unresolvable:
+        return False
+
+
+def _is_multiple(value: float, step: float) -> bool:
+    """By their digits: in floats, 19.99 is no multiple of 0.01."""
+    try:
+        return Fraction(str(value)) % Fraction(str(step)) == 0
+    except ValueError:  # not finite
         return False
 
 

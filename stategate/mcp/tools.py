@@ -45,10 +45,7 @@ class Remote:
     input: Schema
     output: Schema | None
     flat: Flat
-
-    def default_of(self, argument: str) -> Any:
-        rules = self.flat.properties[argument]
-        return rules.get("default") if isinstance(rules, dict) else None
+    defaults: Json  # by argument
 
     def requires(self, argument: str) -> bool:
         return argument in self.flat.required
@@ -127,7 +124,7 @@ def arguments_of(call: McpTool) -> Json:
     return {
         name: value
         for name, value in values.items()
-        if value is not None or remote.requires(name) or remote.default_of(name) is not None
+        if value is not None or remote.requires(name) or name in remote.defaults
     }
 
 
@@ -183,7 +180,10 @@ def _remote(name: str, pin: Pin, owner: str) -> Remote:
         raise DefinitionError(f"{owner} has arguments whose names differ only in punctuation")
     if unnamed := [each for each in flat.required if each not in named]:
         raise DefinitionError(f"{owner} requires {unnamed[0]!r}, which is not in its properties")
-    return Remote(name, pin, arguments, takes, gives, flat)
+    stated = {key: rules.get("default") for key, rules in named.items() if isinstance(rules, dict)}
+    # One that the schema itself refuses, such as "" for a date, would spoil every call.
+    defaults = {k: v for k, v in stated.items() if v is not None and takes.takes(k, v)}
+    return Remote(name, pin, arguments, takes, gives, flat, defaults)
 
 
 def _field(remote: Remote, argument: str) -> tuple[Any, Any]:
@@ -191,7 +191,7 @@ def _field(remote: Remote, argument: str) -> tuple[Any, Any]:
     kind = _TYPES.get(str(rules.get("type")), Any) if isinstance(rules, dict) else Any
     if remote.requires(argument):
         return kind, ...
-    default = remote.default_of(argument)
+    default = remote.defaults.get(argument)
     return kind | None if default is None and kind is not Any else kind, default
 
 

@@ -48,6 +48,10 @@ def one(rules, **more):
         (one({"pattern": r"^[\p{L} ]+$"}), {"a": "Zoë 李"}, {"a": "R2"}),
         (one({"pattern": r"^(?!x)\P{L}\p{Script=Greek}$"}), {"a": "1λ"}, {"a": "1l"}),
         (one({"pattern": r"^(?<c>\u{1F600})\k<c>$"}), {"a": "😀😀"}, {"a": "😀"}),
+        (one({"pattern": r"^(\w+\s?)*$"}), {"a": "a\xa0b"}, {"a": "Please refund it " * 9 + "!"}),
+        (one({"pattern": r"^[\w-.]+\b[^\S&&]?$"}), {"a": "a-b.c "}, {"a": "é"}),
+        (one({"pattern": r"^\<[x[\]\\b-]\S.$"}), {"a": "<\\ab"}, {"a": "<[a\r"}),
+        (one({"type": "string", "format": "date", "default": ""}), {}, {"a": ""}),
         (one({"patternProperties": {r"^\p{L}$": NUMBER}}), {"a": {"é": 1}}, {"a": {"é": ""}}),
         ({"anyOf": [BY_ID, BY_URL]}, {"page_id": 1}, {}),
         ({"oneOf": [BY_ID, BY_URL]}, {"url": "u"}, {"page_id": 1, "url": "u"}),
@@ -134,3 +138,10 @@ async def test_an_empty_cursor_is_followed():
         return SimpleNamespace(tools=[tool], next_cursor=following)
 
     assert list(await _tools(SimpleNamespace(list_tools=list_tools))) == ["a", "b"]
+
+
+def test_a_multiple_is_one_by_its_digits(tool_for):
+    tool = tool_for(one({"type": "number", "multipleOf": 0.01}))
+    assert arguments_of(call_from(tool, {"a": 19.99})) == {"a": 19.99}
+    with pytest.raises(InputError, match="multipleOf"):
+        call_from(tool, {"a": 19.991})

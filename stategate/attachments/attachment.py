@@ -1,10 +1,10 @@
 """An image or a PDF as a value. Its JSON is a small reference, and never holds the bytes."""
 
 import hashlib
+import os
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
-from os import PathLike
+from dataclasses import dataclass, fields, is_dataclass
 from pathlib import Path
 from typing import Any, Self
 
@@ -53,9 +53,9 @@ class Attachment(Record):
         return made
 
     @classmethod
-    def from_path(cls, path: str | PathLike[str]) -> Self:
+    def from_path(cls, path: str | os.PathLike[str]) -> Self:
         try:
-            with Path(path).expanduser().open("rb") as file:
+            with open(os.path.expanduser(path), "rb") as file:
                 data = file.read(MAX_ORIGINAL_BYTES + 1)
         except OSError as error:
             raise _unfit(f"the file cannot be opened: {error.strerror}", str(path)) from None
@@ -136,6 +136,8 @@ def attachments_in(value: object) -> Iterator[Attachment]:
     elif isinstance(value, list | tuple | set | frozenset):
         for each in value:
             yield from attachments_in(each)
+    elif is_dataclass(value):
+        yield from attachments_in([getattr(value, each.name, None) for each in fields(value)])
 
 
 def fit_together(files: Sequence[Attachment]) -> bool:

@@ -2,9 +2,12 @@
 
 import io
 import math
+import struct
+from contextlib import suppress
 
 from stategate.errors import import_extra
 
+_ORIENTATION = 0x0112
 _PIXELS = 4_000_000  # about the most that a model looks at. Even noise then fits the size limit.
 
 
@@ -22,7 +25,14 @@ def scaled_down(data: bytes, sides: tuple[int, int], longest_side: int) -> bytes
     image.draft(None, size)
     if image.mode == "I;16":  # converting would clip it to white
         image = image.point(lambda shade: shade / 256)
-    image = operations.exif_transpose(image.convert("RGBA").resize(size, pillow.Resampling.LANCZOS))
+    image = image.convert("RGBA").resize(size, pillow.Resampling.LANCZOS)
+    turn = None
+    with suppress(SyntaxError, struct.error):
+        turn = image.getexif().get(_ORIENTATION)
+    image = image.copy()
+    image.info = {}  # Pillow would write the metadata anew, and fails on many a camera's
+    image.getexif()[_ORIENTATION] = turn
+    image = operations.exif_transpose(image)
     page, saved = pillow.new("RGB", image.size, "white"), io.BytesIO()
     page.paste(image, mask=image)
     page.save(saved, "JPEG", quality=85)

@@ -3,12 +3,14 @@
 import io
 import struct
 import sys
+from dataclasses import dataclass
 
 import pytest
 from PIL import Image
 
-from stategate import Attachment, InputError
-from tests.attachments.files import noise, pdf, png, saved
+from stategate import Attachment, Fact, InputError
+from stategate.attachments.attachment import carried_by
+from tests.attachments.files import noise, pdf, photo, png, saved
 
 GREY = Image.new("L", (1500, 1000), 100)
 JPEG = saved(GREY, "JPEG")
@@ -94,6 +96,21 @@ def test_a_phone_photo_is_scaled_down_and_upright():
     assert (image.size, dict(image.getexif())) == ((1732, 2309), {})
 
 
+def test_odd_metadata_spoils_no_photo():
+    exif = Image.Exif()
+    exif[0x0112], exif[0x011A] = 6, 72.0
+    as_text = exif.tobytes().replace(b"\x01\x1a\0\x05", b"\x01\x1a\0\x02")
+    wide = Image.new("L", (16_000, 20))
+    assert scaled(saved(wide, "JPEG", exif=as_text)).size == (10, 8000)
+    assert scaled(saved(wide, "JPEG", exif=b"Exif\0\0nonsense")).size == (8000, 10)
+
+
+def test_a_name_may_begin_with_a_tilde(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "~scan.png").write_bytes(png())
+    assert Attachment.from_path("~scan.png").name == "~scan.png"
+
+
 @pytest.mark.parametrize(
     ("mode", "colour", "shade"), [("RGBA", 0, 255), ("I;16", 25_600, 100), ("1", 0, 0)]
 )
@@ -119,3 +136,14 @@ def test_without_the_extra_a_large_image_is_refused_with_its_name(monkeypatch):
         Attachment.from_bytes(JPEG.ljust(3_750_001))
     with pytest.raises(InputError, match="limit of 50 MB"):
         Attachment.from_bytes(JPEG.ljust(50_000_001))
+
+
+def test_a_file_in_a_dataclass_is_carried():
+    @dataclass
+    class Evidence:
+        photos: list[Attachment]
+
+    class Claim(Fact):
+        evidence: Evidence
+
+    assert carried_by(Claim(evidence=Evidence([mug := photo()]))) == (mug,)

@@ -6,13 +6,16 @@ import json
 import os
 import re
 import socket
+import ssl
 import subprocess
 import sys
 import traceback
 from dataclasses import replace
 from decimal import Decimal
+from functools import cache
 
 import pytest
+from botocore.loaders import create_loader
 
 from samples import refund
 from stategate.cli.operate.trial import try_tools
@@ -57,6 +60,15 @@ def _no_cloud(monkeypatch):
     monkeypatch.setenv("NO_GCE_CHECK", "true")
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
         monkeypatch.setenv(name, os.devnull)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _files_read_once():
+    """Each client would read AWS's descriptions or the certificates anew. A worker has only one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("botocore.session.create_loader", cache(create_loader))
+        patch.setattr(ssl, "create_default_context", cache(ssl.create_default_context))
+        yield
 
 
 def after(reply, prompt=ASK):

@@ -359,9 +359,10 @@ async def test_a_routers_bill_counts_unless_a_price_is_declared(more, price, cos
     assert (await used(usage | more, price=price)).cost == Decimal(cost)
 
 
-async def test_a_base_urls_query_stays_after_the_path():
+@pytest.mark.parametrize("end", ["", "chat/completions"])
+async def test_a_base_urls_query_stays_after_the_path(end):
     async with heard_by_a_server() as (url, ask):
-        head = await ask(Model("m", f"{url}/openai/deployments/d/?api-version=2026-01-01"))
+        head = await ask(Model("m", f"{url}/openai/deployments/d/{end}?api-version=2026-01-01"))
     assert head.startswith("post /openai/deployments/d/chat/completions?api-version=2026-01-01 ")
 
 

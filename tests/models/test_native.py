@@ -319,6 +319,11 @@ async def test_streamed_arguments_that_the_library_cannot_read_are_a_fault_and_n
         assert (await server.model().complete(ASK, len)).fault == wire.UNINTELLIGIBLE
 
 
+async def test_the_doctor_suggests_no_api_that_a_vendors_model_refuses():
+    with Anthropic(lambda _: "Oslo.") as server, pytest.raises(SetupError, match=r"calls tools$"):
+        await try_tools(server.model())
+
+
 async def test_a_blocked_prompt_is_filtered():
     with Gemini(lambda _: raw_reply({"promptFeedback": {"blockReason": "SAFETY"}})) as server:
         assert (await server.model().complete(ASK)).fault == wire.FILTERED

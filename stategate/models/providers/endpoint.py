@@ -77,7 +77,8 @@ class Endpoint:
 
     def url_of(self, path: str) -> str:
         parts = urlsplit(self.url)
-        return parts._replace(path=parts.path.rstrip("/") + path).geturl()
+        root = re.sub(r"(/chat/completions|/responses)?/*$", "", parts.path)  # as vendors show it
+        return parts._replace(path=root + path).geturl()
 
     def without_key(self, reply: str) -> str:
         return _without(self.key, reply) if len(self.key) >= _SHORTEST_SECRET else reply

@@ -125,6 +125,7 @@ def refusal(words):
     [
         (["It is in Oslo."], "--jinja"),
         ([raw_call("find_parcel", '{"parcel": ')], "broken call"),
+        ([call("find_parcel<|channel|>")], "not offered"),
         ([refusal("Function tools are not supported here. Use /v1/responses.")], "to `responses`"),
         ([call("find_parcel"), refusal("A signature is missing.")], "second of two turns"),
         ([call("find_parcel"), " "], "said nothing"),

@@ -4,14 +4,18 @@ import base64
 import copy
 import json
 import os
+import re
 import socket
+import ssl
 import subprocess
 import sys
 import traceback
 from dataclasses import replace
 from decimal import Decimal
+from functools import cache
 
 import pytest
+from botocore.loaders import create_loader
 
 from samples import refund
 from stategate.cli.operate.trial import try_tools
@@ -56,6 +60,15 @@ def _no_cloud(monkeypatch):
     monkeypatch.setenv("NO_GCE_CHECK", "true")
     for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE", "BOTO_CONFIG"):
         monkeypatch.setenv(name, os.devnull)
+
+
+@pytest.fixture(scope="module", autouse=True)
+def _files_read_once():
+    """Each client would read AWS's descriptions or the certificates anew. A worker has only one."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr("botocore.session.create_loader", cache(create_loader))
+        patch.setattr(ssl, "create_default_context", cache(ssl.create_default_context))
+        yield
 
 
 def after(reply, prompt=ASK):
@@ -301,6 +314,16 @@ async def test_an_unusable_reply_has_a_fault_and_no_calls(kind, reason, fault, o
     assert (reply.fault, reply.calls, len(server.heard)) == (fault, (), 1)
 
 
+async def test_streamed_arguments_that_the_library_cannot_read_are_a_fault_and_no_outage():
+    with Gemini(lambda _: raw_call("find_parcel", f'{{"a": {"9" * 5000}}}')) as server:
+        assert (await server.model().complete(ASK, len)).fault == wire.UNINTELLIGIBLE
+
+
+async def test_the_doctor_suggests_no_api_that_a_vendors_model_refuses():
+    with Anthropic(lambda _: "Oslo.") as server, pytest.raises(SetupError, match=r"calls tools$"):
+        await try_tools(server.model())
+
+
 async def test_a_blocked_prompt_is_filtered():
     with Gemini(lambda _: raw_reply({"promptFeedback": {"blockReason": "SAFETY"}})) as server:
         assert (await server.model().complete(ASK)).fault == wire.FILTERED
@@ -331,6 +354,16 @@ async def test_errors_are_classified_never_retried_and_hold_no_key(kind):
     assert (errors[0].retry_after, errors[2].overflow) == (7, True)
     assert not any(error.maybe_billed or error.__context__ or error.__cause__ for error in errors)
     assert KEY not in "".join(traceback.format_exception(errors[3]))
+
+
+@native
+async def test_a_base_urls_query_stays_after_the_path_and_out_of_errors(kind):
+    with kind(None) as server:
+        server.answer = lambda path, *_: (paths.append(path), (404, {}, path.encode()))[1]
+        paths = []
+        error = await failure_of(Model(kind.name, f"{server.url}/gate?code=a%2Fsecret", KEY), len)
+    assert re.fullmatch(r"/gate/[^?]+\?([^?]+&)?code=a%2Fsecret", paths[0])
+    assert "code=[key]" in str(error)
 
 
 @native

@@ -44,12 +44,41 @@ async def test_words_arrive_one_by_one_and_calls_do_not(api):
     assert ([each.arguments for each in reply.calls], heard) == (['{"amount": "1.50"}', "{}"], [])
 
 
+async def test_a_long_reply_is_not_scanned_again_for_each_token():
+    start = delta(content="x" * 20_000)
+    reply, heard = await streamed(events(start, *[delta(content="x")] * 500, delta("stop")))
+    assert (len(reply.text), len(heard)) == (20_500, 5)
+
+
 async def test_reasoning_is_never_heard_and_is_kept():
     pieces = [delta(reasoning_content=each, content=None) for each in ("A ", "plan.")]
     pieces += [delta(content=each) for each in ("\n", "<th", "ink>A plan.</th", "ink>", "Hi", ".")]
     reply, heard = await streamed(events(*pieces, delta("stop")))
     assert (heard, reply.text) == (["Hi", "Hi."], "Hi.")
     assert wire.kept("m", reply.extra)["reasoning_content"] == "A plan."
+
+
+@pytest.mark.parametrize(
+    ("name", "thought", "words"),
+    [
+        ("m", "", "End it with `</think>`."),
+        ("m", "", "It is in <think>…</think> tags."),
+        ("m", "", "It ends with </think> and then answers."),
+        ("m", "<think>A plan.</think>", "It ends so:\n</think>\nHi."),
+        ("eu.anthropic.claude-sonnet-5-5", "", "It ends so:\n</think>\nHi."),
+    ],
+)
+async def test_a_reply_that_speaks_of_the_tags_is_whole_and_stops_no_stream(name, thought, words):
+    with ScriptedModel(in_order(thought + words, "Hi there.")) as server:
+        model, heard = Model(name, server.base_url), []
+        assert (await model.complete(CHAT)).text == words
+        await model.complete(CHAT, heard.append)
+    assert heard == ["Hi ", "Hi there."]
+
+
+async def test_a_tag_in_an_argument_is_no_end_of_reasoning():
+    reply, _ = await streamed(call("pay", amount="a</think>b"), "schema")
+    assert [each.arguments for each in reply.calls] == ['{"amount": "a</think>b"}']
 
 
 async def heard_in_last_of(name, *replies):
@@ -79,13 +108,34 @@ async def test_reasoning_that_the_chat_template_opened_is_never_heard():
         ],
         [piece('{"a":1.10}', "pay", index=0, id="a"), piece('{"b":2}', "pay", index=0, id="b")],
         [piece('{"a":', "pay"), piece("1.10}"), piece('{"b":2}', "pay")],
+        [piece('{"a":1.10}', "pay", index=0, id=""), piece('{"b":2}', "pay", index=0, id="")],
+        [
+            *(piece('{"a":', "pay", index=0, id="a"), piece("1.10}", index=0, id="b")),
+            *(piece('{"b":', "pay", index=1, id="c"), piece("2}", "pay", index=1, id="c")),
+        ],
     ],
-    ids=["interleaved", "one index", "no index"],
+    ids=["interleaved", "one index", "no index", "one index and no id", "new ids, repeated name"],
 )
 async def test_calls_are_put_together_as_written(pieces):
     reply, _ = await streamed(events(*pieces, "[DONE]"))
     found = [(each.name, each.arguments) for each in reply.calls]
     assert found == [("pay", '{"a":1.10}'), ("pay", '{"b":2}')]
+
+
+async def test_a_call_never_gets_the_arguments_of_the_next():
+    pieces = piece("", "close", index=0), piece('{"a":1}', "pay", index=0)
+    reply, _ = await streamed(events(*pieces, "[DONE]"))
+    assert [(x.name, x.arguments) for x in reply.calls] == [("close", "{}"), ("pay", '{"a":1}')]
+
+
+async def test_reasoning_in_parts_of_the_content_is_kept():
+    def thought(text):
+        return {"type": "thinking", "thinking": [{"type": "text", "text": text}]}
+
+    pieces = (delta(content=each) for each in ([thought("A ")], [thought("plan.")], "Hi."))
+    reply, heard = await streamed(events(*pieces, "[DONE]"))
+    whole = [thought("A plan."), {"type": "text", "text": "Hi."}]
+    assert (heard, wire.kept("m", reply.extra)) == (["Hi."], {"content": whole})
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 from stategate.errors import SetupError
 
@@ -77,14 +77,18 @@ class Endpoint:
 
     def url_of(self, path: str) -> str:
         parts = urlsplit(self.url)
-        return parts._replace(path=parts.path.rstrip("/") + path).geturl()
+        root = re.sub(r"(/chat/completions|/responses)?/*$", "", parts.path)  # as vendors show it
+        return parts._replace(path=root + path).geturl()
 
     def without_key(self, reply: str) -> str:
         return _without(self.key, reply) if len(self.key) >= _SHORTEST_SECRET else reply
 
     def without_secrets(self, error: str) -> str:
         """An error may repeat any part of the request."""
-        tokens = (word for value in self.headers.values() for word in value.split()[-1:])
+        parts = urlsplit(self.url)
+        in_url = [parts.password or "", *(x.partition("=")[2] for x in parts.query.split("&"))]
+        tokens = [word for value in self.headers.values() for word in value.split()[-1:]]
+        tokens += [*in_url, *map(unquote, in_url)]
         for secret in sorted({self.key, *tokens}, key=len, reverse=True):
             error = _without(secret, error) if len(secret) >= 4 else error
         return error

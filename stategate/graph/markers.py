@@ -2,11 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from decimal import Decimal
 from enum import Enum
 from functools import cache
-from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin, get_type_hints
 
 from pydantic import (
     BaseModel,
@@ -20,6 +20,7 @@ from pydantic import (
     WithJsonSchema,
 )
 from pydantic.fields import FieldInfo
+from typing_extensions import is_typeddict
 
 from stategate.attachments.attachment import Attachment
 from stategate.text import clip
@@ -136,11 +137,51 @@ def parts_of(annotation: Any) -> Iterator[Any]:
 
 @cache
 def markers_of(model: type[BaseModel]) -> dict[str, tuple[Any, ...]]:
-    """Per field, its markers and types, also those inside a list or an optional."""
-    return {
-        name: (*field.metadata, *parts_of(field.annotation))
-        for name, field in model.model_fields.items()
-    }
+    """Per field, its markers and types, also those inside a list, an optional or an alias.
+
+    Of what is in a dataclass, a `TypedDict` or a `NamedTuple`, it has only the classes.
+    """
+    found = {}
+    for name, field in model.model_fields.items():
+        parts = [*field.metadata, *_unaliased(field.annotation)]
+        for part in parts:
+            inner = (each for members in members_of(part).values() for each in members)
+            parts += [each for each in inner if _is_record(each) and each not in parts]
+        found[name] = tuple(parts)
+    return found
+
+
+def members_of(part: Any) -> dict[str, list[Any]]:
+    """The markers and types of each member of a record that is no Pydantic model."""
+    kind = get_origin(part) or part
+    if not _is_record(kind) or issubclass(kind, BaseModel):
+        return {}
+    try:
+        hints = get_type_hints(kind, localns={kind.__name__: kind}, include_extras=True)
+    except NameError:  # a name that only a function's scope has
+        hints = kind.__annotations__
+    return {name: _unaliased(hint) for name, hint in hints.items()}
+
+
+def _is_record(kind: Any) -> bool:
+    kind = get_origin(kind) or kind
+    return isinstance(kind, type) and (
+        issubclass(kind, BaseModel)
+        or is_dataclass(kind)
+        or is_typeddict(kind)
+        or hasattr(kind, "_fields")
+    )
+
+
+def _unaliased(annotation: Any) -> list[Any]:
+    parts, opened = list(parts_of(annotation)), []
+    for part in parts:
+        named = get_origin(part) or part
+        meant = getattr(named, "__value__", None) or getattr(named, "__supertype__", None)
+        if meant and named not in opened:
+            opened.append(named)
+            parts += parts_of(meant)
+    return parts
 
 
 def marker(markers: tuple[Any, ...], kind: type[M]) -> M | None:
@@ -200,6 +241,10 @@ def leaves(
         items = (*(value if keys else ()), *value.values()) if isinstance(value, dict) else value
         for item in items:
             yield from leaves(item, path, markers, keys=keys)
+    elif is_dataclass(value):
+        yield from leaves(
+            [getattr(value, x.name, None) for x in fields(value)], path, markers, keys=keys
+        )
     elif isinstance(value, _SECRETS):
         held = value.get_secret_value()
         held = held.decode(errors="replace") if isinstance(held, bytes) else held

@@ -15,11 +15,21 @@ from stategate.graph.coreschema import (
     paths_to,
     takes_none,
 )
-from stategate.graph.markers import markers_of, models_in
+from stategate.graph.markers import (
+    Bound,
+    Confidence,
+    Mark,
+    Origin,
+    Trusted,
+    markers_of,
+    members_of,
+    models_in,
+)
 from stategate.graph.tools import ToolInfo
 from stategate.graph.values import Unstable, call_from, call_json
 from stategate.jsondata import Json
 
+_BINDING = (Mark, Bound, Origin, Confidence)
 _TEXTS = ("Ab", "12", "ab", "AB", "A-1", "1,2")
 _FORMATS = {
     "date": "2030-01-02",
@@ -33,6 +43,7 @@ _FORMATS = {
 
 
 def fact_faults(fact: type[BaseModel]) -> Iterator[str]:
+    yield from _unread_markers(fact)
     for fields in fields_in(fact):
         yield from _clashes(fields)
         for name, field in fields.items():
@@ -45,6 +56,7 @@ def fact_faults(fact: type[BaseModel]) -> Iterator[str]:
 
 def tool_faults(info: ToolInfo) -> Iterator[str]:
     tool = info.tool
+    yield from _unread_markers(tool)
     for fields in fields_in(tool):
         yield from _clashes(fields)
         for name, field in fields.items():
@@ -64,6 +76,15 @@ def tool_faults(info: ToolInfo) -> Iterator[str]:
             f"cannot be kept in the journal, as {fault}: use plain types, let each validator "
             "accept its own result unchanged, and convert values in the body"
         )
+
+
+def _unread_markers(model: type[BaseModel]) -> Iterator[str]:
+    """The gate reads markers from models alone. Only those that grant something may be lost."""
+    found = (x for each in models_in(model) for parts in markers_of(each).values() for x in parts)
+    for record in found:
+        for name, parts in members_of(record).items():
+            if any(isinstance(x, _BINDING) and x is not Trusted for x in parts):
+                yield f"has a marker on {record.__name__}.{name}: make that class a BaseModel"
 
 
 def _clashes(fields: dict[str, Json]) -> Iterator[str]:

@@ -1,10 +1,12 @@
 """Opening runs and reaching them, for whoever may. Each protocol goes through here."""
 
 from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
+from sqlalchemy import select
 from temporalio.client import Client
 
 from stategate import journal
@@ -29,6 +31,7 @@ from stategate.runtime.client import RunHandle
 from stategate.runtime.connection import describe
 from stategate.runtime.watching import require_not_cut_short
 from stategate.storage.keys import shared_secret
+from stategate.storage.schema import runs
 from stategate.text import UNSTORABLE, clip
 
 _NOT_YOURS = "there is no such run, or it is not yours to see"
@@ -131,18 +134,20 @@ class Gateway:
     ) -> tuple[ServedRun, bool]:
         """The run, and whether it is new. The same start again finds the run that it opened."""
         self.checked_input(agent, input)
-        run = ServedRun(self, id)
-        try:
+        run, named = ServedRun(self, id), select(runs.c.id).filter_by(workflow_id=id)
+        earlier = await self.desk.read(lambda c: c.scalars(named).all())
+        with suppress(RunIsOpen):
             await RunHandle.start(
                 self.client, agent.name, input, id=id, queue=self._queue, proposer=proposer
             )
-        except RunIsOpen:
-            started = await self.started(run)
-            is_alike = (started.agent, started.proposer or "model") == (agent.name, proposer)
-            if not (is_alike and self.began_with(started, input)):
-                raise RunIsOpen(f"other work is open as {id!r}: choose another id") from None
-            return run, False
-        return run, True
+            # Only a worker knows whether this repeats a run that has committed.
+            if not earlier or (await self.started(run)).run_id not in earlier:
+                return run, True
+        started = await self.started(run)
+        is_alike = (started.agent, started.proposer or "model") == (agent.name, proposer)
+        if not (is_alike and self.began_with(started, input)):
+            raise RunIsOpen(f"other work has the id {id!r}: choose another")
+        return run, False
 
     async def started(self, run: RunHandle) -> Started:
         """A run's first event, once there is one."""

@@ -45,6 +45,12 @@ async def test_a_caller_pays_the_small_refund_once_and_not_early(refunds):
     assert refunds.paid() == [("T-1001", 4250)]
     assert (await refunds.get(APPLICATION, f"/runs/{run.id}")).json()["outcome"] == "committed"
 
+    start = {"agent": "refund", "id": run.id, "input": {"ticket_id": "T-1001"}}
+    again = await refunds.post(APPLICATION, "/runs", proposer="caller", **start)
+    assert (again.status_code, again.json()["token"]) == (200, run.token)
+    assert await run.call("execute_refund", "pay", **SMALL) == first
+    assert refusal(await refunds.post(APPLICATION, "/runs", **start)) == (409, "id_in_use")
+
 
 async def test_the_large_refund_waits_for_an_approver_on_any_server(refunds):
     run = await (await refunds.open("refund", "large", ticket_id="T-1002")).look_first()

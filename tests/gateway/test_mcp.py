@@ -11,7 +11,7 @@ from mcp.client.stdio import StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from samples.refund import seed
-from stategate import Agent, Answer, Effect, Fact, Graph, Read, Toolbox, allow
+from stategate import Agent, Answer, Commit, Effect, Fact, Graph, Read, State, Toolbox, allow
 from stategate.gateway.limits import MAX_BODY_BYTES, Rate
 from stategate.gateway.mcp.catalog import catalog_of
 from stategate.gateway.tokens import Caller
@@ -186,6 +186,33 @@ async def test_a_change_that_is_sent_again_never_acts_in_a_later_run(world, monk
             assert (await ask(other, "tip", amount="2"))["verdict"] == "done"
             assert (await ask(other, "look"))["code"] == "too_many_requests"
         assert tips == ["1", "1", "2", "2"]
+
+
+async def test_a_change_that_follows_another_is_not_taken_for_an_earlier_runs(world):
+    class Leave(Answer):
+        pass
+
+    class Round(Graph):
+        OPEN, PAID = State(initial=True), Commit(final=True)
+        tip = OPEN.to.itself(call=Tip)
+        leave = OPEN.to(PAID, call=Leave)
+
+    tips, tools = [], Toolbox()
+
+    @tools.body
+    def tip(call: Tip) -> None:
+        tips.append(str(call.amount))
+
+    bar = Agent(name="bar", graph=Round, tools=tools, instructions="", callers_open_runs=True)
+    async with (
+        served(world, [bar]) as server,
+        client_of(server, token_of(server, "bar"), "bar") as client,
+    ):
+        for amounts in ("1", "21"):
+            for amount in amounts:
+                await ask(client, "tip", amount=amount)
+            await ask(client, "leave")
+    assert tips == ["1", "2", "1"]
 
 
 async def test_arguments_reach_the_gate_as_they_were_written(world):

@@ -14,6 +14,7 @@ from stategate.engine.reports import Status
 from stategate.errors import InputError, RunIsOpen
 from stategate.gate.events import Ignored, Proposed, Started
 from stategate.gate.rulings import Ruling, ended_before
+from stategate.gate.run import Run
 from stategate.gate.signals import Propose
 from stategate.gateway.limits import OPENING_RATE, in_time
 from stategate.gateway.refusals import Refused, forbidden
@@ -152,9 +153,11 @@ class InOwnRuns:
         info = rules_of(self.agent.graph).tools.get(call.tool)
         earlier = _last_to_commit(connection, rows) if info and is_staged_tool(info.tool) else None
         if earlier and earlier != rows[0]:
-            _, run = callers.followed(journal.entries_of(connection, earlier.run), None)
-            if callers.repeated(run, call) and run.started.input == _input_of(connection, rows[0]):
-                return earlier
+            then = _folded(connection, earlier)
+            if callers.repeated(then, call):
+                now = _folded(connection, rows[0])
+                if now.started.input == then.started.input and not now.last_change:
+                    return earlier
         return rows[0]
 
     def _recent(self, connection: Connection) -> list[_Row]:
@@ -205,6 +208,10 @@ def _last_to_commit(connection: Connection, rows: list[_Row]) -> _Row | None:
     commits = select(_entries.seq).where(journal.holds("committed")).limit(1)
     found = (x for x in rows if connection.execute(commits.where(_entries.run_id == x.run)).first())
     return next(found, None)
+
+
+def _folded(connection: Connection, row: _Row) -> Run:
+    return callers.followed(journal.entries_of(connection, row.run), None)[1]
 
 
 def _input_of(connection: Connection, row: _Row) -> Json | None:

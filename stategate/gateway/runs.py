@@ -7,7 +7,7 @@ from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
 from sqlalchemy import select
-from temporalio.client import Client
+from temporalio.client import Client, WorkflowExecutionDescription
 
 from stategate import journal
 from stategate.agent.agent import Agent
@@ -56,10 +56,13 @@ class ServedRun(RunHandle):
     async def current(self) -> Status:
         """A terminated run would still claim to wait, so Temporal is asked too."""
         status = await self.status()
-        if not status.is_over:
-            with self._errors():
-                require_not_cut_short(await self._handle.describe())
+        if not status.is_over and (found := await self.described()):
+            require_not_cut_short(found)
         return status
+
+    async def described(self) -> WorkflowExecutionDescription | None:
+        with self._errors():
+            return await describe(self._client, self.id)
 
     async def propose(
         self, tool: str, arguments: Json | str = "{}", *, key: str | None = None
@@ -178,7 +181,7 @@ class Gateway:
     async def _is_an_agents(self, id: str) -> bool:
         """The namespace may have workflows that are none of this server's business."""
         is_possible = not UNSTORABLE.search(id) and 0 < len(id.encode()) <= 1000
-        found = await describe(self.client, id) if is_possible else None
+        found = await ServedRun(self, id).described() if is_possible else None
         return found is not None and found.workflow_type in self.agents
 
     async def decided(self, who: Bearer, run: ServedRun, key: str, seconds: float) -> Ruling:

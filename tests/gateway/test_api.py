@@ -6,6 +6,7 @@ import pytest
 from pydantic import Field
 from temporalio.client import WorkflowHandle, WorkflowUpdateFailedError
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
 
 from stategate import Agent, Answer, Approvers, Fact, Graph, allow
 from stategate.gateway import limits
@@ -222,6 +223,15 @@ async def test_a_server_with_no_tokens_starts_and_lets_nobody_in(world):
         for token in (APPLICATION, DANA):
             assert refusal(await server.post(token, "/runs", agent="refund"))[0] == 401
         assert (await server.http.get(server.url)).status_code == 401
+
+
+async def test_an_outage_of_temporal_is_called_one(world, monkeypatch):
+    async def away(*given, **options):
+        raise RPCError("tcp connect error", RPCStatusCode.UNAVAILABLE, b"")
+
+    monkeypatch.setattr(WorkflowHandle, "describe", away)
+    async with server_on(world, [refund]) as server:
+        assert refusal(await server.get(APPLICATION, "/runs/x")) == (503, "unavailable")
 
 
 async def test_a_long_poll_returns_with_the_change_and_has_a_limit(refunds, monkeypatch):

@@ -19,7 +19,6 @@ from stategate.gateway.transcript import Item, Transcript
 from stategate.graph.faults import rules_of
 from stategate.graph.values import fact_json
 from stategate.jsondata import MAX_INPUT_BYTES, Json, canonical, load_object, validate
-from stategate.runtime.connection import describe
 
 _CODES = {404: "ended", 410: "failed", 429: "unavailable", 503: "unavailable", 504: "unavailable"}
 
@@ -37,7 +36,7 @@ class Exchange:
         with suppress(InputError):  # first, since a twin of this request may be starting the run
             await self._gateway.desk.read(lambda c: journal.find_run(c, asked.id))
             was_known = True
-        if found := await describe(self._gateway.client, asked.id):
+        if found := await self._run.described():
             if found.workflow_type != asked.agent.name:
                 raise _not_theirs()
             await self._join()

@@ -23,7 +23,6 @@ from stategate.gateway.tokens import Application, Bearer, Caller, OneRun
 from stategate.graph.faults import rules_of
 from stategate.graph.tools import is_staged_tool
 from stategate.jsondata import Json, canonical
-from stategate.runtime.connection import describe
 from stategate.storage import schema
 
 T = TypeVar("T")
@@ -138,7 +137,7 @@ class InOwnRuns:
 
     async def _is_open(self, row: _Row) -> bool:
         """A terminated run has no outcome yet, so Temporal is asked too."""
-        found = None if row.outcome else await describe(self.gateway.client, row.id)
+        found = None if row.outcome else await self._served(row).described()
         return found is not None and found.close_time is None
 
     def _row_for(self, connection: Connection, call: Propose) -> _Row | None:

@@ -2,11 +2,13 @@
 
 import asyncio
 import re
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Coroutine
+from typing import Any, NoReturn, TypeVar
 
 from starlette.exceptions import HTTPException
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse, Response
+from starlette.types import Receive
 
 from stategate.errors import InputError, StategateError
 from stategate.gateway.limits import BODY_SECONDS, LONGEST_POLL, MAX_BODY_BYTES
@@ -18,20 +20,41 @@ from stategate.jsondata import Json, load_exact
 HEADERS = {"Cache-Control": "no-store", "X-Content-Type-Options": "nosniff"}
 _HEADERS_OF = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}}
 
-Handler = Callable[[Gateway, Request, Bearer], Awaitable[Response]]
+T = TypeVar("T")
+Handler = Callable[[Gateway, Request, Bearer], Coroutine[Any, Any, Response]]
 
 
-def admit(gateway: Gateway, request: Request) -> Bearer:
-    who = gateway.tokens.bearer(request.headers.get("authorization", ""))
-    gateway.limits.count_request(who)
-    return who
+class Gone(Refused):
+    """The client has left."""
 
 
 def guarded(gateway: Gateway, handler: Handler) -> Callable[[Request], Awaitable[Response]]:
     async def endpoint(request: Request) -> Response:
-        return await handler(gateway, request, admit(gateway, request))
+        who = gateway.tokens.bearer(request.headers.get("authorization", ""))
+        gateway.limits.count_request(who)
+        answer = handler(gateway, request, who)
+        is_read = request.method == "GET"
+        return await (while_connected(request.receive, answer) if is_read else answer)
 
     return endpoint
+
+
+async def while_connected(receive: Receive, *jobs: Coroutine[Any, Any, T]) -> T:
+    """What the first job to finish gives. A client that has left holds no place for a stream."""
+    tasks = [asyncio.create_task(each) for each in (*jobs, _until_gone(receive))]
+    try:
+        done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
+    finally:
+        for each in tasks:
+            each.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+    return next(each for each in tasks if each in done).result()
+
+
+async def _until_gone(receive: Receive) -> NoReturn:
+    while (await receive())["type"] != "http.disconnect":
+        pass
+    raise Gone(408, "too_slow", "the client has left")
 
 
 async def body_of(request: Request, limit: int = MAX_BODY_BYTES) -> bytes:

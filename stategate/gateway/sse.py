@@ -3,11 +3,12 @@
 import asyncio
 import json
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 
 from starlette.responses import Response
 from starlette.types import Receive, Scope, Send
 
-from stategate.gateway.http import HEADERS
+from stategate.gateway.http import HEADERS, Gone, while_connected
 from stategate.gateway.limits import Limits
 from stategate.gateway.tokens import Bearer
 from stategate.jsondata import Json
@@ -53,16 +54,8 @@ class EventStream(Response):
         with self._limits.stream(self._who):
             await send({"type": "http.response.start", "status": 200, "headers": self.raw_headers})
             events = Events(send)
-            jobs = (self._told(events), _until_gone(receive), events.keep_alive())
-            tasks = [asyncio.create_task(each) for each in jobs]
-            try:
-                done, _ = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
-            finally:
-                for each in tasks:
-                    each.cancel()
-                await asyncio.wait(tasks)
-            for each in done:
-                each.result()
+            with suppress(Gone):
+                await while_connected(receive, self._told(events), events.keep_alive())
             await send({"type": "http.response.body", "body": b""})
 
     async def _told(self, events: Events) -> None:
@@ -70,8 +63,3 @@ class EventStream(Response):
             return await self._tell(events)
         if self._parting:
             await events.send(self._parting)
-
-
-async def _until_gone(receive: Receive) -> None:
-    while (await receive())["type"] != "http.disconnect":
-        pass

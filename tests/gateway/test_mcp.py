@@ -17,6 +17,7 @@ from stategate.gateway.mcp.catalog import catalog_of
 from stategate.gateway.tokens import Caller
 from tests.cli.commands import ROOT, STATEGATE, invoke
 from tests.gateway.served import APPLICATION, DANA, bearer, plain_http, served, server_on
+from tests.world import eventually
 from workflows.refund import refund
 
 SMALL, LARGE = {"amount": "42.50", "reason": "broken"}, {"amount": "780.00", "reason": "dead"}
@@ -263,6 +264,22 @@ async def test_who_and_what_is_refused(world, monkeypatch):
         monkeypatch.setitem(sys.modules, "mcp", None)
         assert "'serve' extra" in (await post(server, run.token, "refund", ping)).json()["error"]
         assert (await server.get(run.token, f"/runs/{run.id}")).status_code == 200
+
+
+async def test_a_wait_that_its_client_has_left_holds_no_place(refunds):
+    run = await (await refunds.open("refund", "left", ticket_id="T-1002")).look_first()
+    await run.call("request_supervisor_review", "k", **LARGE)
+    params = {"name": "wait_for_decision", "arguments": {"key": "k", "seconds": 45}}
+    message = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    waits = asyncio.gather(
+        post(refunds, run.token, "refund", message),
+        refunds.get(run.token, f"/runs/{run.id}/calls", key="k", wait=60),
+    )
+    places = refunds.gateway.limits._streams
+    await eventually(lambda: places.total() == 2, 20)
+    waits.cancel()
+    await eventually(lambda: not places, 20)
+    assert isinstance(waits.exception(), asyncio.CancelledError)
 
 
 def test_an_agents_own_names_are_not_shadowed():

@@ -1,11 +1,13 @@
 """/mcp/AGENT, on Streamable HTTP. Each request stands alone."""
 
+from functools import partial
+
 from starlette.requests import Request
 from starlette.responses import Response
 from starlette.types import Message, Receive, Scope, Send
 
 from stategate.errors import import_extra
-from stategate.gateway.http import HEADERS, body_of
+from stategate.gateway.http import HEADERS, body_of, while_connected
 from stategate.gateway.mcp.seats import InOwnRuns, Seat, seat_for
 from stategate.gateway.mcp.verbatim import with_its_text
 from stategate.gateway.refusals import forbidden
@@ -49,7 +51,8 @@ class _Exchange(Response):
                 message = {**message, "headers": [*message.get("headers", ()), *ours]}
             await send(message)
 
-        server = server_for(self._seat.agent, seat, opens_runs=isinstance(self._seat, InOwnRuns))
+        opens_runs, wait = isinstance(self._seat, InOwnRuns), partial(while_connected, receive)
+        server = server_for(self._seat.agent, seat, opens_runs=opens_runs, wait=wait)
         manager = StreamableHTTPSessionManager(server, json_response=True, stateless=True)
         async with manager.run():
             await manager.handle_request(scope, receive_again, send_with_headers)

@@ -1,7 +1,7 @@
 """An agent's MCP server, for any transport: a call goes to the gate, and its ruling comes back."""
 
 import json
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Coroutine, Mapping
 from importlib.metadata import version
 from typing import Any, cast
 
@@ -25,8 +25,14 @@ _KEY = "stategate/idempotency-key"
 _VERSION = version("stategate")
 
 
-def server_for(agent: Agent, seat: Callable[[], Awaitable[Seat]], *, opens_runs: bool) -> Server:
-    """Only a call asks for the seat."""
+def server_for(
+    agent: Agent,
+    seat: Callable[[], Awaitable[Seat]],
+    *,
+    opens_runs: bool,
+    wait: Callable[[Coroutine[Any, Any, Json]], Awaitable[Json]] = lambda answer: answer,
+) -> Server:
+    """Only a call asks for the seat. `wait` may cut a wait for a decision short."""
     catalog = catalog_of(agent, opens_runs=opens_runs)
 
     async def list_tools(context: Any, params: Any) -> ListToolsResult:
@@ -34,7 +40,8 @@ def server_for(agent: Agent, seat: Callable[[], Awaitable[Seat]], *, opens_runs:
 
     async def call_tool(context: Any, params: CallToolRequestParams) -> CallToolResult:
         try:
-            told = await _answer(await seat(), catalog, params.name, params.meta or {})
+            answer = _answer(await seat(), catalog, params.name, params.meta or {})
+            told = await (wait(answer) if params.name == catalog.wait else answer)
         except StategateError as error:
             advice = {"next": f"Call {catalog.open}."} if isinstance(error, NoRun) else {}
             return _result(refusal_for(error).as_json() | advice, is_error=True)

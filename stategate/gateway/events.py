@@ -48,5 +48,5 @@ async def _follow(
         if (text := moment.words) != words:
             change = {"added": text.removeprefix(words), "taken_back": not text.startswith(words)}
             await out.send({"text": (words := text), **change}, "words")
-        if moment.status != status:
+        if moment.status and moment.status != status:
             await out.send(await report_for(who, run, status := moment.status), "status")

@@ -9,7 +9,7 @@ from stategate import journal
 from stategate.engine.reports import Status
 from stategate.engine.status import pending_of
 from stategate.engine.words import LONGEST_REPLY
-from stategate.errors import NoSuchRun
+from stategate.errors import NoSuchRun, RunFailed
 from stategate.gate import events as e
 from stategate.gate.fold import after, begin
 from stategate.gate.run import Run
@@ -34,7 +34,7 @@ class Item:
 class Moment:
     items: list[Item]  # the new ones
     words: str  # of the turn that follows them
-    status: Status
+    status: Status | None  # a terminated run has none that is true
 
 
 class Transcript:
@@ -54,6 +54,15 @@ class Transcript:
         return items
 
     async def follow(self, run: ServedRun) -> AsyncIterator[Moment]:
+        try:
+            async for moment in self._while_open(run):
+                yield moment
+        except RunFailed:  # it may have said and committed more before it was terminated
+            if run_id := self._run.id if self._run else (await run.status()).run:
+                yield Moment(await self.read(run_id), "", None)
+            raise
+
+    async def _while_open(self, run: ServedRun) -> AsyncIterator[Moment]:
         last = None
         async for status, heard in run.progress():
             if self._run and status.run != self._run.id:

@@ -113,6 +113,8 @@ async def test_an_idle_stream_asks_nothing_and_holds_a_place_until_either_side_g
             await world.raw(run).terminate()
             *_, trouble, end = [each async for each in events]
         assert (trouble.data["code"], end.name) == ("run_failed", "end")
+        async with following(server, run.id) as events:
+            assert [each.name async for each in events] == ["started", "trouble", "end"]
 
 
 async def test_a_photo_goes_with_a_message_that_is_heard_once(world):

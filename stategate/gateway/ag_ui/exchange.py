@@ -127,6 +127,8 @@ class Exchange:
                 async for moment in self._transcript.follow(self._run):
                     await page.add(moment.items)
                     await page.write(reply(self._transcript.turns + 1, moment.words))
+                    if moment.status is None:
+                        continue
                     if (status := moment.status).is_waiting:
                         break
                     if moment.words or not status.stalled:

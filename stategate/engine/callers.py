@@ -20,7 +20,8 @@ MADE_BEFORE = "this same call was made before; to make it once more, give it a k
 
 
 class KeyReused(InputError):
-    """A key has come with two different calls."""
+    def __init__(self, key: str | None) -> None:
+        super().__init__(f"the key {key!r} was used for another call: give each its own")
 
 
 def repeated(run: Run, proposal: Propose) -> Ruling | None:
@@ -41,7 +42,7 @@ def is_same(call: Followed, proposal: Propose) -> bool:
 
 def first_ruling(call: Followed, proposal: Propose) -> Ruling | None:
     if call.fingerprint and not is_same(call, proposal):
-        raise KeyReused(f"the key {proposal.key!r} was used for another call: give each its own")
+        raise KeyReused(proposal.key)
     return call.first
 
 

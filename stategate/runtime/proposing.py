@@ -4,15 +4,13 @@ import json
 from collections.abc import Callable
 from typing import TypeVar, cast
 
-from temporalio.client import (
-    Client,
-)
+from temporalio.client import Client
 
 from stategate import journal
 from stategate.engine import callers
 from stategate.engine.reports import Sealing
 from stategate.errors import InputError, NoSuchRun, RunFailed
-from stategate.gate.rulings import Ruling, ended_before
+from stategate.gate.rulings import Ruling, ended_before, fingerprint
 from stategate.gate.signals import Propose, read_proposal
 from stategate.jsondata import Json
 from stategate.runtime.client_sealing import sealed
@@ -93,6 +91,9 @@ class Proposing(Watching):
             key = proposal.key
             return await self._from_journal(key, lambda x: callers.after_the_end(x, proposal))
         if proposal.key and (kept := await self._kept(proposal.key)):
+            marks = proposal.tool, fingerprint(proposal.tool, proposal.arguments)
+            if kept["first"]["call"] not in marks:
+                raise callers.KeyReused(proposal.key)
             return Ruling.model_validate(kept["first"])
         result = await self.result()
         if result.rule == "receipt":

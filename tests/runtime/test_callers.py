@@ -47,6 +47,8 @@ async def test_a_few_lines_propose_and_await_a_person_with_no_model_set(any_worl
         await run.approve(waiting.request, by="dana")
         assert (await decided).outcome == "committed"
         assert await run.propose("request_supervisor_review", large, key="k") == waiting
+        with pytest.raises(InputError, match="another call"):
+            await run.propose("request_supervisor_review", large | {"amount": "1.00"}, key="k")
         assert (await run.propose("execute_refund", large)).verdict == "denied"
         assert len(rows(any_world, refunds)) == 1
         unmodelled = await any_world.start(refund, {"ticket_id": "T-1001"})

@@ -7,6 +7,7 @@ from stategate import journal, ledger
 from stategate.agent.sealing import unseal
 from stategate.engine import callers
 from stategate.engine.protocol import Progress
+from stategate.engine.status import sensitive_in
 from stategate.engine.step import Done, Step
 from stategate.engine.write import write_step
 from stategate.errors import InputError
@@ -55,7 +56,9 @@ def report(step: Step, done: Done, made: Progress) -> None:
     """Add to a step's progress what the run's caller is to be told."""
     before, run = step.before.run, done.view.run
     if run.call and run.call.stands and run.call is not before.call:
-        made["standing"] = callers.for_history(run.call.now, run)
+        # A hash could give a sensitive argument away.
+        call = run.call.tool if sensitive_in(step.rules) else run.call.fingerprint
+        made["standing"] = callers.for_history(run.call.now, run) | {"call": call}
     if step.order["do"] != "answer":
         return
     heard = next((x for x in done.events if isinstance(x, e.Proposed | e.Ignored) and x.key), None)

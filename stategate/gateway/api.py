@@ -1,4 +1,4 @@
-"""The routes under /api."""
+"""The routes that /api/openapi.json describes."""
 
 import asyncio
 from functools import partial
@@ -15,12 +15,14 @@ from stategate.errors import InputError
 from stategate.gate.audience import Person
 from stategate.gate.rulings import Ruling
 from stategate.gate.signals import SIGNALS, read_proposal
+from stategate.gateway.ag_ui import converse
+from stategate.gateway.ag_ui.asked import INPUT_HEADER, RunAgentInput
 from stategate.gateway.events import events
 from stategate.gateway.http import body_of, fields_of, number_in, reply, wait_in
 from stategate.gateway.limits import in_time
 from stategate.gateway.openapi import Operation
 from stategate.gateway.refusals import forbidden, invalid
-from stategate.gateway.runs import Gateway
+from stategate.gateway.runs import VERDICTS, Gateway
 from stategate.gateway.tokens import Application, Bearer, OneRun
 from stategate.gateway.views import offer_of, report_for, status_for
 from stategate.inbox import lists
@@ -43,6 +45,15 @@ class Opened(Report):
     agent: str
     token: str | None = None  # where the caller proposes
     offered: list[str] | None = None
+
+
+class Standing(Status):
+    """A run's token is shown only a part of it."""
+
+    id: str
+    version: str
+    outcome: str | None
+    result: Json | None
 
 
 class Call(Record):
@@ -176,9 +187,12 @@ def _listed(item: lists.Item) -> Json:
 
 
 _WAIT = {"wait": "Seconds to wait, at most 60"}
+_SENDERS = {"say": "application"} | dict.fromkeys(VERDICTS, "approver or application")
 _RUN = "/runs/{id}"
 OPERATIONS = [
-    Operation("POST", "/runs", start, "Start a run", "application", Start, Opened, status=201),
+    Operation(
+        "POST", "/runs", start, "Start a run", "application", Start, Opened, statuses=(201, 200)
+    ),
     Operation(
         "GET",
         "/pending",
@@ -201,7 +215,27 @@ OPERATIONS = [
         query={"key": "The call's", **_WAIT},
     ),
     Operation("GET", f"{_RUN}/tools", tools, "The tools on offer", "any", None, Offer),
-    Operation("GET", f"{_RUN}/events", events, "Follow a run", "application", None, None),
+    Operation(
+        "GET",
+        f"{_RUN}/events",
+        events,
+        "Follow a run",
+        "application",
+        None,
+        None,
+        headers={"Last-Event-ID": "The event to go on after"},
+    ),
+    Operation(
+        "POST",
+        "/ag-ui/{agent}",
+        converse,
+        "Talk in a thread, by AG-UI 1.0",
+        "application",
+        RunAgentInput,
+        None,
+        headers={INPUT_HEADER: "The input but for the user's words, as JSON in ASCII"},
+        root="",
+    ),
     Operation(
         "POST",
         "/attachments",
@@ -211,7 +245,7 @@ OPERATIONS = [
         None,
         Uploaded,
         query={"name": "The file's"},
-        status=201,
+        statuses=(201,),
         takes_files=get_args(Type),
     ),
     *(
@@ -220,7 +254,7 @@ OPERATIONS = [
             f"{_RUN}/{name}",
             partial(signal, name),
             f"Send {name}",
-            "application" if name == "say" else "approver",
+            _SENDERS.get(name, "approver"),
             kind,
             Status,
         )
@@ -234,7 +268,7 @@ OPERATIONS = [
         "The status",
         "any",
         None,
-        Status,
+        Standing,
         query={
             "after": "With `wait`: until its version is another than this, and not until it waits",
             **_WAIT,

@@ -12,7 +12,6 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stategate.errors import StategateError
-from stategate.gateway.ag_ui import converse
 from stategate.gateway.api import OPERATIONS
 from stategate.gateway.http import guarded, reply, trouble
 from stategate.gateway.mcp.http import mcp
@@ -32,9 +31,8 @@ async def in_front(gateway: Gateway) -> AsyncIterator[Callable[[ASGIApp], ASGIAp
     routes = [Route("/api/openapi.json", describe)]
     routes.append(Route("/mcp/{agent}", guarded(gateway, mcp), methods=["POST"]))
     for each in OPERATIONS:
-        path = f"/api{each.path}".replace("{id}", "{id:path}")
+        path = (each.root + each.path).replace("{id}", "{id:path}")
         routes.append(Route(path, guarded(gateway, each.handler), methods=[each.method]))
-    routes.append(Route("/ag-ui/{agent}", guarded(gateway, converse), methods=["POST"]))
     errors = dict.fromkeys((StategateError, HTTPException, Exception), trouble)
     programs = Starlette(routes=routes, exception_handlers={**errors})
 

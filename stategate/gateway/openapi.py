@@ -12,7 +12,7 @@ from stategate.gateway.http import Handler
 from stategate.jsondata import Json
 
 _TOKENS = {
-    "application": "STATEGATE_API_TOKEN. It also answers a user's confirmations.",
+    "application": "STATEGATE_API_TOKEN. Of requests, it answers only a user's confirmations.",
     "run": "From starting a run whose caller proposes",
     "approver": "From `stategate keygen`",
 }
@@ -30,12 +30,14 @@ class Operation:
     path: str
     handler: Handler
     summary: str
-    token: str  # or "any"
+    token: str  # those that are taken, or "any"
     takes: type[BaseModel] | None
     gives: type[BaseModel] | None  # None for server-sent events
     query: dict[str, str] = field(default_factory=dict)
-    status: int = 200
+    headers: dict[str, str] = field(default_factory=dict)
+    statuses: tuple[int, ...] = (200,)
     takes_files: tuple[str, ...] = ()  # their media types, where the body is the file itself
+    root: str = "/api"
 
 
 def description(operations: Sequence[Operation]) -> Json:
@@ -53,7 +55,7 @@ def description(operations: Sequence[Operation]) -> Json:
             schema["required"].remove("by")
     paths: Json = {}
     for each in operations:
-        paths.setdefault(f"/api{each.path}", {})[each.method.lower()] = _operation(each)
+        paths.setdefault(each.root + each.path, {})[each.method.lower()] = _operation(each)
     tokens = {
         name: {"type": "http", "scheme": "bearer", "description": what}
         for name, what in _TOKENS.items()
@@ -68,21 +70,21 @@ def description(operations: Sequence[Operation]) -> Json:
 
 def _operation(each: Operation) -> Json:
     text = {"schema": {"type": "string"}}
-    parameters = [{"name": "id", "in": "path", "required": True, **text}] * ("{id}" in each.path)
-    parameters += [
-        {"name": k, "in": "query", "description": v, **text} for k, v in each.query.items()
-    ]
+    in_path = re.findall(r"{(\w+)}", each.path)
+    parameters = [{"name": k, "in": "path", "required": True, **text} for k in in_path]
+    for place, named in (("query", each.query), ("header", each.headers)):
+        parameters += [{"name": k, "in": place, "description": v, **text} for k, v in named.items()]
     gives = _content(each.gives) if each.gives else {"content": {"text/event-stream": text}}
     files: Json = {"content": {kind: {"schema": _BYTES} for kind in each.takes_files}}
     body = _content(each.takes) if each.takes else files
     return {
         "operationId": "_".join(re.findall(r"[a-z]+", f"{each.method.lower()} {each.path}")),
         "summary": each.summary,
-        "security": [{name: []} for name in _TOKENS if each.token in (name, "any")],
+        "security": [{name: []} for name in _TOKENS if {name, "any"} & {*each.token.split()}],
         "parameters": parameters,
         **({"requestBody": {"required": True, **body}} if body["content"] else {}),
         "responses": {
-            str(each.status): {"description": each.summary, **gives},
+            **{str(status): {"description": each.summary, **gives} for status in each.statuses},
             "default": {"description": "A refusal, with its cause", **_content(Error)},
         },
     }

@@ -34,6 +34,7 @@ from stategate.storage.keys import shared_secret
 from stategate.storage.schema import runs
 from stategate.text import UNSTORABLE, clip
 
+VERDICTS = ("approve", "reject", "revise")
 _NOT_YOURS = "there is no such run, or it is not yours to see"
 
 
@@ -200,7 +201,7 @@ class Gateway:
         """Temporal does not know who sends a signal, so this is where a token is held to it."""
         if isinstance(who, Person) and name != "say":
             fields = _by(who, fields)
-        elif not (isinstance(who, Application) and name in ("say", "approve", "reject", "revise")):
+        elif not (isinstance(who, Application) and name in ("say", *VERDICTS)):
             whose = "the application's" if name == "say" else "an approver's"
             raise forbidden(f"{name} takes {whose} token")
         if "sealed" in fields:  # it could be by anybody, and about any request

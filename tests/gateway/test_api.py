@@ -1,4 +1,6 @@
 import asyncio
+import json
+import re
 from uuid import UUID, uuid4
 
 import jsonschema
@@ -206,15 +208,17 @@ async def test_a_number_reaches_the_gate_as_it_was_written(refunds):
 async def test_every_route_that_is_described_needs_a_token(refunds):
     described = (await refunds.get(None, "/openapi.json")).json()
     routes = [(method, path) for path, each in described["paths"].items() for method in each]
-    assert ("post", "/api/runs/{id}/calls") in routes
+    assert {("post", "/api/runs/{id}/calls"), ("post", "/ag-ui/{agent}")} <= {*routes}
+    named = re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(described))
+    assert {*named} <= described["components"]["schemas"].keys()
     assert "image/png" in described["paths"]["/api/attachments"]["post"]["requestBody"]["content"]
     for method, path in routes:
         for token in (None, "wrong"):
-            url = refunds.url + path.format(id="x")
+            url = refunds.url + path.format(id="x", agent="refund")
             assert refusal(await refunds.http.request(method, url, headers=bearer(token)))[0] == 401
     run = await refunds.open("refund", "described", ticket_id="T-1001")
     status = (await refunds.get(APPLICATION, f"/runs/{run.id}")).json()
-    for name, value in (("Ruling", await run.call("fetch_ticket_details")), ("Status", status)):
+    for name, value in (("Ruling", await run.call("fetch_ticket_details")), ("Standing", status)):
         jsonschema.validate(value, {"$ref": f"#/components/schemas/{name}", **described})
 
 

@@ -26,23 +26,23 @@ class Message(BaseModel):
     content: Any = None
 
 
-class Resume(BaseModel):
+class ResumeEntry(BaseModel):
     request: str = Field(alias="interruptId", max_length=64)
     status: Literal["resolved", "cancelled"]
     payload: Any = None
 
 
-class Body(BaseModel):
+class RunAgentInput(BaseModel):
     thread: str = Field(alias="threadId", max_length=190, pattern=r"^[^/\p{C}]+$")
     run: str = Field(alias="runId", max_length=200)
     messages: list[Message] = []
-    resume: list[Resume] | None = Field(default=None, max_length=1)
+    resume: list[ResumeEntry] | None = Field(default=None, max_length=1)
 
 
 @dataclass(frozen=True)
 class Asked:
     agent: Agent
-    body: Body
+    body: RunAgentInput
     input: Json  # but for the user's words
     word_fields: list[str]
     say: Json | None  # the newest user message
@@ -59,7 +59,7 @@ async def read_asked(agent: Agent, request: Request) -> Asked:
     if not any(isinstance(node.state, Chat) for node in rules.nodes.values()):
         raise invalid(f"{agent.name} has no Chat state to talk in: start it by POST /api/runs")
     try:
-        body = Body.model_validate_json(await body_of(request, MAX_THREAD_BYTES))
+        body = RunAgentInput.model_validate_json(await body_of(request, MAX_THREAD_BYTES))
     except ValidationError as error:
         raise invalid(f"the body is no RunAgentInput: {describe(error)}") from None
     words = fields_marked(rules.input, UserWords)
@@ -102,7 +102,7 @@ def _say(message: Message) -> Json:
     return say
 
 
-def _verdict(resume: Resume) -> tuple[str, str]:
+def _verdict(resume: ResumeEntry) -> tuple[str, str]:
     if resume.status == "cancelled":
         return "reject", resume.request
     approved = resume.payload.get("approved") if isinstance(resume.payload, dict) else None

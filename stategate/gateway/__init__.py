@@ -3,6 +3,7 @@
 import secrets
 from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager
+from functools import partial
 from pathlib import Path
 
 from temporalio.client import Client
@@ -25,10 +26,8 @@ async def serve_gateway(
     require_extra()
     from stategate.gateway.app import in_front
 
-    async with (
-        in_front(gateway) as around,
-        serve_inbox(gateway.desk, gateway.access, host=host, port=port, around=around) as url,
-    ):
+    desk, around = gateway.desk, partial(in_front, gateway)
+    async with serve_inbox(desk, gateway.access, host=host, port=port, around=around) as url:
         try:
             yield url
         finally:

@@ -1,7 +1,5 @@
 """One address for all: programs' routes stand in front of the inbox's pages."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
 from functools import cache
 
 from starlette.applications import Starlette
@@ -21,8 +19,7 @@ from stategate.gateway.runs import Gateway
 _FOR_PROGRAMS = ("api", "mcp", "ag-ui")
 
 
-@asynccontextmanager
-async def in_front(gateway: Gateway) -> AsyncIterator[Callable[[ASGIApp], ASGIApp]]:
+def in_front(gateway: Gateway, pages: ASGIApp) -> ASGIApp:
     described = cache(lambda: description(OPERATIONS))
 
     async def describe(request: Request) -> Response:
@@ -36,11 +33,8 @@ async def in_front(gateway: Gateway) -> AsyncIterator[Callable[[ASGIApp], ASGIAp
     errors = dict.fromkeys((StategateError, HTTPException, Exception), trouble)
     programs = Starlette(routes=routes, exception_handlers={**errors})
 
-    def around(pages: ASGIApp) -> ASGIApp:
-        async def app(scope: Scope, receive: Receive, send: Send) -> None:
-            is_for_program = scope["path"].lstrip("/").partition("/")[0] in _FOR_PROGRAMS
-            await (programs if is_for_program else pages)(scope, receive, send)
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        is_for_program = scope["path"].lstrip("/").partition("/")[0] in _FOR_PROGRAMS
+        await (programs if is_for_program else pages)(scope, receive, send)
 
-        return app
-
-    yield around
+    return app

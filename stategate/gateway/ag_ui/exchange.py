@@ -11,14 +11,12 @@ from stategate.gate.events import Started
 from stategate.gateway import limits
 from stategate.gateway.ag_ui.asked import INPUT_HEADER, Asked
 from stategate.gateway.ag_ui.page import WAITING, Page, error, interrupt, notice, reply
-from stategate.gateway.refusals import Refused, invalid, refusal_for
+from stategate.gateway.refusals import Refused, refusal_for
 from stategate.gateway.runs import Gateway, ServedRun
 from stategate.gateway.sse import Events
 from stategate.gateway.tokens import Application
 from stategate.gateway.transcript import Item, Transcript
-from stategate.graph.faults import rules_of
-from stategate.graph.values import fact_json
-from stategate.jsondata import MAX_INPUT_BYTES, Json, canonical, load_object, validate
+from stategate.jsondata import Json
 
 _CODES = {404: "ended", 410: "failed", 429: "unavailable", 503: "unavailable", 504: "unavailable"}
 
@@ -45,7 +43,7 @@ class Exchange:
         elif asked.verdict:
             raise NoSuchRun("there is no such thread to resume")
         elif asked.say:
-            self._validated(self._opening())
+            self._checked_opening()
 
     async def tell(self, out: Events) -> None:
         body, page = self._asked.body, Page(out, self._asked.body.messages)
@@ -159,12 +157,8 @@ class Exchange:
             name: asked.say["text"] for name in asked.word_fields[:1] if asked.say
         }
 
-    def _validated(self, input: Json) -> Json:
-        kind = rules_of(self._asked.agent.graph).input
-        try:
-            return fact_json(validate(kind, *load_object(canonical(input), MAX_INPUT_BYTES)))
-        except InputError as cause:
-            raise invalid(f"the input, from {INPUT_HEADER}, is refused: {cause}") from None
+    def _checked_opening(self) -> Json:
+        return self._gateway.checked_input(self._asked.agent, self._opening())
 
     def _unheard(self) -> Json | None:
         say, started = self._asked.say, self._started
@@ -175,7 +169,7 @@ class Exchange:
         is_first = sum(each.role == "user" for each in self._asked.body.messages) == 1
         if is_first and started and started.words:
             with suppress(Refused):
-                opening, field = self._validated(self._opening()), self._asked.word_fields[:1]
+                opening, field = self._checked_opening(), self._asked.word_fields[:1]
                 if all(opening[name] == started.input[name] for name in field):
                     return None
         return say

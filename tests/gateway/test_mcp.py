@@ -195,7 +195,7 @@ async def test_a_change_that_follows_another_is_not_taken_for_an_earlier_runs(wo
 
     class Round(Graph):
         OPEN, PAID = State(initial=True), Commit(final=True)
-        tip = OPEN.to.itself(call=Tip)
+        tip = OPEN.to(OPEN, call=Tip, loop=True)
         leave = OPEN.to(PAID, call=Leave)
 
     tips, tools = [], Toolbox()

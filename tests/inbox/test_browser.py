@@ -15,6 +15,7 @@ from tests.inbox.office import MARKUP, open_office, token_of
 pytestmark = pytest.mark.asyncio(loop_scope="module")
 WAIT = 90_000
 COMPLAINT = "The espresso machine is dead on arrival. Please refund 780.00."
+LEAN = ["--disable-gpu", "--disable-software-rasterizer", "--disable-site-isolation-trials"]
 expect.set_options(timeout=WAIT)
 
 
@@ -25,29 +26,38 @@ async def office(temporal, tmp_path_factory):
 
 
 @pytest_asyncio.fixture(scope="module", loop_scope="module")
-async def browser():
+async def window():
+    """One for all tests, since opening a window costs more than most of them do."""
     names = ("chromium", "chromium-browser", "google-chrome")
     if not (path := next(filter(None, map(shutil.which, names)), None)):
         give_up = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         give_up("Chromium is not on PATH")
     async with async_playwright() as playwright:
-        launched = await playwright.chromium.launch(executable_path=path, timeout=WAIT)
-        yield launched
+        launched = await playwright.chromium.launch(executable_path=path, args=LEAN, timeout=WAIT)
+        context = await launched.new_context(viewport={"width": 1280, "height": 900})
+        context.set_default_timeout(WAIT)
+        await context.new_page()  # it keeps the window open
+        yield context
         await launched.close()
 
 
 @pytest_asyncio.fixture(loop_scope="module")
-async def page(browser):
+async def page(window):
     """A new one each time: the page of a run at work reloads itself, even as it is left."""
-    opened = await browser.new_page(viewport={"width": 1280, "height": 900})
-    opened.set_default_timeout(WAIT)
+    opened = await window.new_page()
     yield opened
     await opened.close()
+    await window.clear_cookies()
 
 
 async def open_as(page, office, name, run=None):
+    form = {"token": token_of(name)}
+    await page.request.post(f"{office.url}/sign-in", form=form, max_redirects=0)
     await page.goto(f"{office.url}/runs/{run.id}" if run else office.url)
-    await page.get_by_label("Personal token").fill(token_of(name))
+
+
+async def sign_in(page, token):
+    await page.get_by_label("Personal token").fill(token)
     await press(page, "Sign in")
 
 
@@ -233,11 +243,12 @@ async def test_a_frozen_run_suggests_an_amount_and_can_be_stopped(page, office):
 
 async def test_nothing_is_shown_or_done_without_signing_in(page, office):
     run = await office.refund()
-    await open_as(page, office, "nobody", run)
+    await page.goto(f"{office.url}/runs/{run.id}")
+    await sign_in(page, token_of("nobody"))
     await expect(page.get_by_role("alert")).to_have_text("That token is unknown.")
     assert "780.00" not in await page.content()
 
-    await open_as(page, office, "dana", run)
+    await sign_in(page, token_of("dana"))
     assert await page.evaluate("document.cookie") == ""
     await page.context.clear_cookies()
     await page.get_by_label("Note").fill("Checked twice.")

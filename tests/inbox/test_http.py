@@ -33,7 +33,7 @@ async def office(temporal, tmp_path_factory):
 
 @asynccontextmanager
 async def visiting(url, name=None):
-    options = {"follow_redirects": True, "timeout": 90, "trust_env": False}
+    options = {"follow_redirects": True, "timeout": 90, "trust_env": False, "verify": False}
     # A connection that is kept could be closed by the server just as it is used again.
     async with httpx2.AsyncClient(base_url=url, headers={"Connection": "close"}, **options) as web:
         if name:

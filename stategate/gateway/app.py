@@ -1,7 +1,5 @@
 """One address for all: programs' routes stand in front of the inbox's pages."""
 
-from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
 from functools import cache
 
 from starlette.applications import Starlette
@@ -12,7 +10,6 @@ from starlette.routing import Route
 from starlette.types import ASGIApp, Receive, Scope, Send
 
 from stategate.errors import StategateError
-from stategate.gateway.ag_ui import converse
 from stategate.gateway.api import OPERATIONS
 from stategate.gateway.http import guarded, reply, trouble
 from stategate.gateway.mcp.http import mcp
@@ -22,8 +19,7 @@ from stategate.gateway.runs import Gateway
 _FOR_PROGRAMS = ("api", "mcp", "ag-ui")
 
 
-@asynccontextmanager
-async def in_front(gateway: Gateway) -> AsyncIterator[Callable[[ASGIApp], ASGIApp]]:
+def in_front(gateway: Gateway, pages: ASGIApp) -> ASGIApp:
     described = cache(lambda: description(OPERATIONS))
 
     async def describe(request: Request) -> Response:
@@ -32,17 +28,13 @@ async def in_front(gateway: Gateway) -> AsyncIterator[Callable[[ASGIApp], ASGIAp
     routes = [Route("/api/openapi.json", describe)]
     routes.append(Route("/mcp/{agent}", guarded(gateway, mcp), methods=["POST"]))
     for each in OPERATIONS:
-        path = f"/api{each.path}".replace("{id}", "{id:path}")
+        path = (each.root + each.path).replace("{id}", "{id:path}")
         routes.append(Route(path, guarded(gateway, each.handler), methods=[each.method]))
-    routes.append(Route("/ag-ui/{agent}", guarded(gateway, converse), methods=["POST"]))
     errors = dict.fromkeys((StategateError, HTTPException, Exception), trouble)
     programs = Starlette(routes=routes, exception_handlers={**errors})
 
-    def around(pages: ASGIApp) -> ASGIApp:
-        async def app(scope: Scope, receive: Receive, send: Send) -> None:
-            is_for_program = scope["path"].lstrip("/").partition("/")[0] in _FOR_PROGRAMS
-            await (programs if is_for_program else pages)(scope, receive, send)
+    async def app(scope: Scope, receive: Receive, send: Send) -> None:
+        is_for_program = scope["path"].lstrip("/").partition("/")[0] in _FOR_PROGRAMS
+        await (programs if is_for_program else pages)(scope, receive, send)
 
-        return app
-
-    yield around
+    return app

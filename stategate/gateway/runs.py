@@ -1,11 +1,13 @@
 """Opening runs and reaching them, for whoever may. Each protocol goes through here."""
 
 from collections.abc import AsyncIterator, Iterable
+from contextlib import suppress
 from importlib.util import find_spec
 from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
-from temporalio.client import Client
+from sqlalchemy import select
+from temporalio.client import Client, WorkflowExecutionDescription
 
 from stategate import journal
 from stategate.agent.agent import Agent
@@ -29,8 +31,10 @@ from stategate.runtime.client import RunHandle
 from stategate.runtime.connection import describe
 from stategate.runtime.watching import require_not_cut_short
 from stategate.storage.keys import shared_secret
+from stategate.storage.schema import runs
 from stategate.text import UNSTORABLE, clip
 
+VERDICTS = ("approve", "reject", "revise")
 _NOT_YOURS = "there is no such run, or it is not yours to see"
 
 
@@ -53,10 +57,13 @@ class ServedRun(RunHandle):
     async def current(self) -> Status:
         """A terminated run would still claim to wait, so Temporal is asked too."""
         status = await self.status()
-        if not status.is_over:
-            with self._errors():
-                require_not_cut_short(await self._handle.describe())
+        if not status.is_over and (found := await self.described()):
+            require_not_cut_short(found)
         return status
+
+    async def described(self) -> WorkflowExecutionDescription | None:
+        with self._errors():
+            return await describe(self._client, self.id)
 
     async def propose(
         self, tool: str, arguments: Json | str = "{}", *, key: str | None = None
@@ -131,18 +138,20 @@ class Gateway:
     ) -> tuple[ServedRun, bool]:
         """The run, and whether it is new. The same start again finds the run that it opened."""
         self.checked_input(agent, input)
-        run = ServedRun(self, id)
-        try:
+        run, named = ServedRun(self, id), select(runs.c.id).filter_by(workflow_id=id)
+        earlier = await self.desk.read(lambda c: c.scalars(named).all())
+        with suppress(RunIsOpen):
             await RunHandle.start(
                 self.client, agent.name, input, id=id, queue=self._queue, proposer=proposer
             )
-        except RunIsOpen:
-            started = await self.started(run)
-            is_alike = (started.agent, started.proposer or "model") == (agent.name, proposer)
-            if not (is_alike and self.began_with(started, input)):
-                raise RunIsOpen(f"other work is open as {id!r}: choose another id") from None
-            return run, False
-        return run, True
+            # Only a worker knows whether this repeats a run that has committed.
+            if not earlier or (await self.started(run)).run_id not in earlier:
+                return run, True
+        started = await self.started(run)
+        is_alike = (started.agent, started.proposer or "model") == (agent.name, proposer)
+        if not (is_alike and self.began_with(started, input)):
+            raise RunIsOpen(f"other work has the id {id!r}: choose another")
+        return run, False
 
     async def started(self, run: RunHandle) -> Started:
         """A run's first event, once there is one."""
@@ -173,7 +182,7 @@ class Gateway:
     async def _is_an_agents(self, id: str) -> bool:
         """The namespace may have workflows that are none of this server's business."""
         is_possible = not UNSTORABLE.search(id) and 0 < len(id.encode()) <= 1000
-        found = await describe(self.client, id) if is_possible else None
+        found = await ServedRun(self, id).described() if is_possible else None
         return found is not None and found.workflow_type in self.agents
 
     async def decided(self, who: Bearer, run: ServedRun, key: str, seconds: float) -> Ruling:
@@ -192,7 +201,7 @@ class Gateway:
         """Temporal does not know who sends a signal, so this is where a token is held to it."""
         if isinstance(who, Person) and name != "say":
             fields = _by(who, fields)
-        elif not (isinstance(who, Application) and name in ("say", "approve", "reject", "revise")):
+        elif not (isinstance(who, Application) and name in ("say", *VERDICTS)):
             whose = "the application's" if name == "say" else "an approver's"
             raise forbidden(f"{name} takes {whose} token")
         if "sealed" in fields:  # it could be by anybody, and about any request

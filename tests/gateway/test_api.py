@@ -1,4 +1,6 @@
 import asyncio
+import json
+import re
 from uuid import UUID, uuid4
 
 import jsonschema
@@ -6,6 +8,7 @@ import pytest
 from pydantic import Field
 from temporalio.client import WorkflowHandle, WorkflowUpdateFailedError
 from temporalio.exceptions import ApplicationError
+from temporalio.service import RPCError, RPCStatusCode
 
 from stategate import Agent, Answer, Approvers, Fact, Graph, allow
 from stategate.gateway import limits
@@ -44,6 +47,12 @@ async def test_a_caller_pays_the_small_refund_once_and_not_early(refunds):
     assert "made before" in (await run.call("execute_refund", **SMALL))["reason"]
     assert refunds.paid() == [("T-1001", 4250)]
     assert (await refunds.get(APPLICATION, f"/runs/{run.id}")).json()["outcome"] == "committed"
+
+    start = {"agent": "refund", "id": run.id, "input": {"ticket_id": "T-1001"}}
+    again = await refunds.post(APPLICATION, "/runs", proposer="caller", **start)
+    assert (again.status_code, again.json()["token"]) == (200, run.token)
+    assert await run.call("execute_refund", "pay", **SMALL) == first
+    assert refusal(await refunds.post(APPLICATION, "/runs", **start)) == (409, "id_in_use")
 
 
 async def test_the_large_refund_waits_for_an_approver_on_any_server(refunds):
@@ -199,15 +208,17 @@ async def test_a_number_reaches_the_gate_as_it_was_written(refunds):
 async def test_every_route_that_is_described_needs_a_token(refunds):
     described = (await refunds.get(None, "/openapi.json")).json()
     routes = [(method, path) for path, each in described["paths"].items() for method in each]
-    assert ("post", "/api/runs/{id}/calls") in routes
+    assert {("post", "/api/runs/{id}/calls"), ("post", "/ag-ui/{agent}")} <= {*routes}
+    named = re.findall(r'"#/components/schemas/([^"]+)"', json.dumps(described))
+    assert {*named} <= described["components"]["schemas"].keys()
     assert "image/png" in described["paths"]["/api/attachments"]["post"]["requestBody"]["content"]
     for method, path in routes:
         for token in (None, "wrong"):
-            url = refunds.url + path.format(id="x")
+            url = refunds.url + path.format(id="x", agent="refund")
             assert refusal(await refunds.http.request(method, url, headers=bearer(token)))[0] == 401
     run = await refunds.open("refund", "described", ticket_id="T-1001")
     status = (await refunds.get(APPLICATION, f"/runs/{run.id}")).json()
-    for name, value in (("Ruling", await run.call("fetch_ticket_details")), ("Status", status)):
+    for name, value in (("Ruling", await run.call("fetch_ticket_details")), ("Standing", status)):
         jsonschema.validate(value, {"$ref": f"#/components/schemas/{name}", **described})
 
 
@@ -216,6 +227,15 @@ async def test_a_server_with_no_tokens_starts_and_lets_nobody_in(world):
         for token in (APPLICATION, DANA):
             assert refusal(await server.post(token, "/runs", agent="refund"))[0] == 401
         assert (await server.http.get(server.url)).status_code == 401
+
+
+async def test_an_outage_of_temporal_is_called_one(world, monkeypatch):
+    async def away(*given, **options):
+        raise RPCError("tcp connect error", RPCStatusCode.UNAVAILABLE, b"")
+
+    monkeypatch.setattr(WorkflowHandle, "describe", away)
+    async with server_on(world, [refund]) as server:
+        assert refusal(await server.get(APPLICATION, "/runs/x")) == (503, "unavailable")
 
 
 async def test_a_long_poll_returns_with_the_change_and_has_a_limit(refunds, monkeypatch):

@@ -11,12 +11,13 @@ from mcp.client.stdio import StdioServerParameters
 from mcp.client.streamable_http import streamable_http_client
 
 from samples.refund import seed
-from stategate import Agent, Answer, Effect, Fact, Graph, Read, Toolbox, allow
+from stategate import Agent, Answer, Commit, Effect, Fact, Graph, Read, State, Toolbox, allow
 from stategate.gateway.limits import MAX_BODY_BYTES, Rate
 from stategate.gateway.mcp.catalog import catalog_of
 from stategate.gateway.tokens import Caller
 from tests.cli.commands import ROOT, STATEGATE, invoke
 from tests.gateway.served import APPLICATION, DANA, bearer, plain_http, served, server_on
+from tests.world import eventually
 from workflows.refund import refund
 
 SMALL, LARGE = {"amount": "42.50", "reason": "broken"}, {"amount": "780.00", "reason": "dead"}
@@ -188,6 +189,33 @@ async def test_a_change_that_is_sent_again_never_acts_in_a_later_run(world, monk
         assert tips == ["1", "1", "2", "2"]
 
 
+async def test_a_change_that_follows_another_is_not_taken_for_an_earlier_runs(world):
+    class Leave(Answer):
+        pass
+
+    class Round(Graph):
+        OPEN, PAID = State(initial=True), Commit(final=True)
+        tip = OPEN.to(OPEN, call=Tip, loop=True)
+        leave = OPEN.to(PAID, call=Leave)
+
+    tips, tools = [], Toolbox()
+
+    @tools.body
+    def tip(call: Tip) -> None:
+        tips.append(str(call.amount))
+
+    bar = Agent(name="bar", graph=Round, tools=tools, instructions="", callers_open_runs=True)
+    async with (
+        served(world, [bar]) as server,
+        client_of(server, token_of(server, "bar"), "bar") as client,
+    ):
+        for amounts in ("1", "21"):
+            for amount in amounts:
+                await ask(client, "tip", amount=amount)
+            await ask(client, "leave")
+    assert tips == ["1", "2", "1"]
+
+
 async def test_arguments_reach_the_gate_as_they_were_written(world):
     tips = []
     async with served(world, [jar_with(tips)]) as server:
@@ -236,6 +264,22 @@ async def test_who_and_what_is_refused(world, monkeypatch):
         monkeypatch.setitem(sys.modules, "mcp", None)
         assert "'serve' extra" in (await post(server, run.token, "refund", ping)).json()["error"]
         assert (await server.get(run.token, f"/runs/{run.id}")).status_code == 200
+
+
+async def test_a_wait_that_its_client_has_left_holds_no_place(refunds):
+    run = await (await refunds.open("refund", "left", ticket_id="T-1002")).look_first()
+    await run.call("request_supervisor_review", "k", **LARGE)
+    params = {"name": "wait_for_decision", "arguments": {"key": "k", "seconds": 45}}
+    message = json.dumps({"jsonrpc": "2.0", "id": 1, "method": "tools/call", "params": params})
+    waits = asyncio.gather(
+        post(refunds, run.token, "refund", message),
+        refunds.get(run.token, f"/runs/{run.id}/calls", key="k", wait=60),
+    )
+    places = refunds.gateway.limits._streams
+    await eventually(lambda: places.total() == 2, 20)
+    waits.cancel()
+    await eventually(lambda: not places, 20)
+    assert isinstance(waits.exception(), asyncio.CancelledError)
 
 
 def test_an_agents_own_names_are_not_shadowed():

@@ -11,15 +11,12 @@ from stategate.gate.events import Started
 from stategate.gateway import limits
 from stategate.gateway.ag_ui.asked import INPUT_HEADER, Asked
 from stategate.gateway.ag_ui.page import WAITING, Page, error, interrupt, notice, reply
-from stategate.gateway.refusals import Refused, invalid, refusal_for
+from stategate.gateway.refusals import Refused, refusal_for
 from stategate.gateway.runs import Gateway, ServedRun
 from stategate.gateway.sse import Events
 from stategate.gateway.tokens import Application
 from stategate.gateway.transcript import Item, Transcript
-from stategate.graph.faults import rules_of
-from stategate.graph.values import fact_json
-from stategate.jsondata import MAX_INPUT_BYTES, Json, canonical, load_object, validate
-from stategate.runtime.connection import describe
+from stategate.jsondata import Json
 
 _CODES = {404: "ended", 410: "failed", 429: "unavailable", 503: "unavailable", 504: "unavailable"}
 
@@ -37,7 +34,7 @@ class Exchange:
         with suppress(InputError):  # first, since a twin of this request may be starting the run
             await self._gateway.desk.read(lambda c: journal.find_run(c, asked.id))
             was_known = True
-        if found := await describe(self._gateway.client, asked.id):
+        if found := await self._run.described():
             if found.workflow_type != asked.agent.name:
                 raise _not_theirs()
             await self._join()
@@ -46,7 +43,7 @@ class Exchange:
         elif asked.verdict:
             raise NoSuchRun("there is no such thread to resume")
         elif asked.say:
-            self._validated(self._opening())
+            self._checked_opening()
 
     async def tell(self, out: Events) -> None:
         body, page = self._asked.body, Page(out, self._asked.body.messages)
@@ -128,6 +125,8 @@ class Exchange:
                 async for moment in self._transcript.follow(self._run):
                     await page.add(moment.items)
                     await page.write(reply(self._transcript.turns + 1, moment.words))
+                    if moment.status is None:
+                        continue
                     if (status := moment.status).is_waiting:
                         break
                     if moment.words or not status.stalled:
@@ -158,12 +157,8 @@ class Exchange:
             name: asked.say["text"] for name in asked.word_fields[:1] if asked.say
         }
 
-    def _validated(self, input: Json) -> Json:
-        kind = rules_of(self._asked.agent.graph).input
-        try:
-            return fact_json(validate(kind, *load_object(canonical(input), MAX_INPUT_BYTES)))
-        except InputError as cause:
-            raise invalid(f"the input, from {INPUT_HEADER}, is refused: {cause}") from None
+    def _checked_opening(self) -> Json:
+        return self._gateway.checked_input(self._asked.agent, self._opening())
 
     def _unheard(self) -> Json | None:
         say, started = self._asked.say, self._started
@@ -174,7 +169,7 @@ class Exchange:
         is_first = sum(each.role == "user" for each in self._asked.body.messages) == 1
         if is_first and started and started.words:
             with suppress(Refused):
-                opening, field = self._validated(self._opening()), self._asked.word_fields[:1]
+                opening, field = self._checked_opening(), self._asked.word_fields[:1]
                 if all(opening[name] == started.input[name] for name in field):
                     return None
         return say

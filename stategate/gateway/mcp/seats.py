@@ -14,6 +14,7 @@ from stategate.engine.reports import Status
 from stategate.errors import InputError, RunIsOpen
 from stategate.gate.events import Ignored, Proposed, Started
 from stategate.gate.rulings import Ruling, ended_before
+from stategate.gate.run import Run
 from stategate.gate.signals import Propose
 from stategate.gateway.limits import OPENING_RATE, in_time
 from stategate.gateway.refusals import Refused, forbidden
@@ -22,7 +23,6 @@ from stategate.gateway.tokens import Application, Bearer, Caller, OneRun
 from stategate.graph.faults import rules_of
 from stategate.graph.tools import is_staged_tool
 from stategate.jsondata import Json, canonical
-from stategate.runtime.connection import describe
 from stategate.storage import schema
 
 T = TypeVar("T")
@@ -137,7 +137,7 @@ class InOwnRuns:
 
     async def _is_open(self, row: _Row) -> bool:
         """A terminated run has no outcome yet, so Temporal is asked too."""
-        found = None if row.outcome else await describe(self.gateway.client, row.id)
+        found = None if row.outcome else await self._served(row).described()
         return found is not None and found.close_time is None
 
     def _row_for(self, connection: Connection, call: Propose) -> _Row | None:
@@ -152,9 +152,11 @@ class InOwnRuns:
         info = rules_of(self.agent.graph).tools.get(call.tool)
         earlier = _last_to_commit(connection, rows) if info and is_staged_tool(info.tool) else None
         if earlier and earlier != rows[0]:
-            _, run = callers.followed(journal.entries_of(connection, earlier.run), None)
-            if callers.repeated(run, call) and run.started.input == _input_of(connection, rows[0]):
-                return earlier
+            then = _folded(connection, earlier)
+            if callers.repeated(then, call):
+                now = _folded(connection, rows[0])
+                if now.started.input == then.started.input and not now.last_change:
+                    return earlier
         return rows[0]
 
     def _recent(self, connection: Connection) -> list[_Row]:
@@ -205,6 +207,10 @@ def _last_to_commit(connection: Connection, rows: list[_Row]) -> _Row | None:
     commits = select(_entries.seq).where(journal.holds("committed")).limit(1)
     found = (x for x in rows if connection.execute(commits.where(_entries.run_id == x.run)).first())
     return next(found, None)
+
+
+def _folded(connection: Connection, row: _Row) -> Run:
+    return callers.followed(journal.entries_of(connection, row.run), None)[1]
 
 
 def _input_of(connection: Connection, row: _Row) -> Json | None:

@@ -1,5 +1,6 @@
 """Real servers for the whole suite. Each test process starts its own, on first use."""
 
+import gc
 import logging
 import os
 from collections import Counter
@@ -21,6 +22,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("stategate")
+gc.set_threshold(100_000)  # collecting is dear in a process that has imported every test
 
 
 # These take long for their few tests. Begun last, they would leave the other processes idle.

@@ -1,10 +1,14 @@
 import asyncio
 import json
+from datetime import UTC, datetime
 
 import pytest
 
 from stategate import RunHandle
+from stategate.engine.reports import Pending
+from stategate.gate.changes import Change
 from stategate.gateway import limits
+from stategate.gateway.ag_ui.page import interrupt
 from stategate.models import ModelError
 from stategate.models.providers import wire
 from stategate.testing.scripted import call, http_error
@@ -164,3 +168,23 @@ async def test_a_user_is_told_of_a_freeze(world):
         assert (await thread.add("Hello").send())["type"] == "RUN_FINISHED"
         assert (await thread.run.status()).frozen
         assert "paused" in thread.texts[-1]
+
+
+def test_a_browser_is_not_told_what_a_row_held():
+    paid = Change(
+        op="set",
+        table="accounts",
+        key={"id": "payee"},
+        before={"cents": 7700, "note": "old"},
+        after={"cents": 7705, "note": "new"},
+        by={"cents": 5},
+    )
+    pending = Pending.model_construct(
+        request="r", summary="pay", changes=[paid], effects=[], expires_at=datetime.now(UTC)
+    )
+    [shown] = interrupt(pending)["metadata"]["changes"]
+    assert (shown["after"], shown["by"], "before" in shown) == (
+        {"note": "new"},
+        {"cents": 5},
+        False,
+    )

@@ -1,6 +1,7 @@
 """The messages on a user's page, and the events that make them those of the transcript."""
 
 from stategate.engine.reports import Pending
+from stategate.gate.changes import Change
 from stategate.gateway.ag_ui.asked import Message
 from stategate.gateway.sse import Events
 from stategate.gateway.transcript import Item
@@ -42,8 +43,18 @@ def interrupt(pending: Pending) -> Json:
         "message": pending.sentence or pending.summary,
         "responseSchema": _ANSWER,
         "expiresAt": pending.expires_at.isoformat(),
-        "metadata": pending.model_dump(mode="json", include={"summary", "changes", "effects"}),
+        "metadata": {
+            "summary": pending.summary,
+            "changes": [_written(x) for x in pending.changes],
+            "effects": pending.effects,
+        },
     }
+
+
+def _written(change: Change) -> Json:
+    """It goes to a browser, and the row may be somebody else's, as a payee's balance is."""
+    after = {name: each for name, each in change.after.items() if name not in change.by}
+    return change.model_dump(mode="json", include={"op", "table", "key", "by"}) | {"after": after}
 
 
 def notice(id: str, text: str) -> Json:

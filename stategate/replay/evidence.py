@@ -50,15 +50,29 @@ class Evidence:
         if tool.kind == "read":
             self._keep(tool, arguments, result)
             return
-        self._writes += 1
-        touched = (_EVERYTHING, *_values(arguments), *_identifiers(result), *self._consulted)
-        self._touched |= dict.fromkeys(touched, self._writes)
+        self.outdate(arguments, result)
         # A write that returns a read's fact, with that read's arguments in it, stands for the read.
         for read in self._rules.infos if result else ():
             names = read.tool.model_fields.keys()
             is_same = read.kind == "read" and read.result is tool.result
             if is_same and result and names <= result.keys():
                 self._keep(read, {name: result[name] for name in names}, result)
+
+    def outdate(self, arguments: Json, result: Json | None = None) -> None:
+        self._writes += 1
+        touched = (_EVERYTHING, *_values(arguments), *_identifiers(result), *self._consulted)
+        self._touched |= dict.fromkeys(touched, self._writes)
+
+    def consult(self, read: str, arguments: Json, result: Json | None) -> None:
+        key = read, canonical(arguments)
+        self._consulted |= {key, *_values(arguments), *_identifiers(result)}
+
+    def consult_any(self, read: str) -> None:
+        """For a guard that was not reached: it might have asked for any result of this read."""
+        if not any(isinstance(each, tuple) and each[0] == read for each in self._consulted):
+            for looked, _ in self._reads.values():
+                if looked.tool == read:
+                    self.consult(read, looked.arguments, looked.result)
 
     def _keep(self, read: ToolInfo, arguments: Json, result: Json | None) -> None:
         key = read.name, canonical(arguments)
@@ -90,7 +104,7 @@ class Evidence:
         found, writes = self._reads.get(key, (None, 0))
         if self._fallback and (found is None or self._is_stale(key, found, writes)):
             found, writes = self._fallback(look), self._writes if self._keeps_up else 0
-        self._consulted |= {key, *_values(look.arguments), *_identifiers(found and found.result)}
+        self.consult(look.tool.name, look.arguments, found.result if found else None)
         return None if found is None or self._is_stale(key, found, writes) else found
 
     def _is_stale(self, key: _Key, looked: Looked, writes: int) -> bool:

@@ -6,10 +6,11 @@ from dataclasses import replace
 from stategate.gate.events import Allowed, Denied
 from stategate.gate.needs import Look
 from stategate.gate.run import Run
+from stategate.gate.way import due
 from stategate.graph.guards import Guard, Parameter
 from stategate.graph.markers import Trusted
 from stategate.graph.rules import Rules
-from stategate.graph.tools import info_of
+from stategate.graph.tools import ToolInfo, info_of
 from stategate.replay.evidence import Evidence, Ruling
 
 
@@ -29,6 +30,21 @@ def with_current_facts(rules: Rules, run: Run, call: Allowed, evidence: Evidence
             current = replace(known, value=looked.result)
             run = replace(run, facts={**run.facts, each.type.__name__: current})
     return run
+
+
+def consult_for_write(rules: Rules, run: Run, tool: ToolInfo, evidence: Evidence) -> None:
+    """All that its commit would check, even where a denial left some guards unasked."""
+    way = [run.way[place] for place in due(run.way, unguarded=False)]
+    for looked in (each for passed in way for each in passed.looked):
+        evidence.consult(looked.tool, looked.arguments, looked.result)
+    own = _read_by(guard for edge in rules.edges if edge.tool is tool for guard in edge.guards)
+    asked = [(each, run.facts) for each in own]
+    asked += [(each, passed.facts) for passed in way for each in _parameters(rules, passed.call)]
+    for each, facts in asked:
+        if each.fetched:
+            evidence.consult_any(info_of(each.fetched.read).name)
+        elif each.source == "fact" and (known := facts.get(each.type.__name__)) and known.source:
+            evidence.consult(str(known.source.tool), known.source.arguments, known.value)
 
 
 def unsure(

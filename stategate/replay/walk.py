@@ -17,7 +17,7 @@ from stategate.graph.tools import Fact, ToolInfo
 from stategate.graph.values import call_from, call_json, fact_json
 from stategate.jsondata import Json, load_arguments
 from stategate.replay.evidence import Evidence, Ruling, Verdict, rule_of, stopped
-from stategate.replay.freshness import unsure, with_current_facts
+from stategate.replay.freshness import consult_for_write, unsure, with_current_facts
 from stategate.replay.messages import DECODER, Call, Message, as_json
 from stategate.replay.results import has_failed
 
@@ -58,6 +58,12 @@ class Walk:
             self._happened(tool, call, fact)
         elif tool and tool.kind == "read" and not has_run:
             self.evidence.note(tool, self._arguments(tool, call)[0], None)
+        elif tool is None and has_run:  # for all that is known of it, it is a write
+            given: Json = {}
+            with suppress(InputError):
+                given = load_arguments(call.arguments)[0]
+            self.evidence.outdate(given)
+            self._early = {}
         elif has_run:
             self._catch_up()
         return ruling
@@ -134,10 +140,11 @@ class Walk:
             if looked and looked.refusal:
                 return looked.refusal
             result, marked = (looked.result, {"secrets": looked.secrets}) if looked else (None, {})
+        if tool.kind != "read":
+            consult_for_write(self.rules, self.run, tool, self.evidence)
+            self._early = {}
         if has_run and (call.by == "model" or tool.kind != "read"):
             self.evidence.note(tool, call.arguments, result)
-        if tool.kind != "read":
-            self._early = {}
         if call.fact:  # an older one must not pass for this one
             self._unread.add(call.fact)
             self._know(call.fact, None)

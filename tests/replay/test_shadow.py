@@ -11,6 +11,7 @@ from sqlalchemy.exc import DBAPIError
 
 from stategate import (
     Agent,
+    Bound,
     Budget,
     Chat,
     Commit,
@@ -21,8 +22,10 @@ from stategate import (
     Graph,
     Read,
     SetupError,
+    State,
     Toolbox,
     Write,
+    allow,
 )
 from stategate.gate.events import Looked
 from stategate.replay import ReadBodies, Shadow, transcript_of
@@ -257,6 +260,75 @@ def test_a_fact_has_to_be_read_again_after_a_write():
 @pytest.mark.parametrize("result", ["It is empty.", {"data": {"cash": 0}}])
 def test_neither_none_nor_defaults_stand_in_for_an_unread_fact(result):
     assert rulings([*turn(("count_till", {}, result)), *PAY_OUT], counter)[-1][0] == "unknown"
+
+
+def is_small(call: PayOut) -> bool:
+    return call.amount <= 60
+
+
+def pens_in_stock(found: Stock) -> bool:
+    return found.left > 0
+
+
+class Wanted(Fact):
+    item: str
+
+
+class CountWanted(Read[Stock]):
+    item: Annotated[str, Bound(Wanted, "item")]
+
+
+def is_left(found: Annotated[Stock, Fetched(CountWanted)]) -> bool:
+    return found.left > 0
+
+
+class ByFact(Graph):
+    count = allow(CountStock)
+    pay = allow(PayOut, when=[is_small, pens_in_stock])
+
+
+class ByFetch(Graph):
+    input = Wanted
+    count = allow(CountWanted)
+    pay = allow(PayOut, when=[is_small, is_left])
+
+
+class Open(Read[Till]):
+    pass
+
+
+class OnTheWay(Graph):
+    OPEN = Chat(initial=True)
+    PAYING = State()
+    PAID = Commit()
+    count = OPEN.allows(CountStock)
+    open = OPEN.to(PAYING, call=Open, when=pens_in_stock)
+    pay = PAYING.to(PAID, call=PayOut)
+    again = PAID.to(OPEN, loop=True)
+
+
+@pytest.mark.parametrize(("graph", "read"), [(ByFact, "count_stock"), (ByFetch, "count_wanted")])
+def test_a_write_outdates_the_facts_of_guards_that_it_never_reached(graph, read):
+    chat = [*step(read, "pen", 1), *turn(("pay_out", {"amount": 61}, "ok")), *PAY_OUT]
+    found = judged(chat, replace(counter, graph=graph))
+    assert [each.verdict for each in found] == ["allow", "deny", "unknown"]
+
+
+def test_a_write_outdates_the_facts_of_the_guards_on_its_way():
+    opening = turn(("open", {}, {"cash": 1}))
+    chat = [*step("count_stock", "pen", 1), *opening, *PAY_OUT, *opening]
+    found = judged(chat, replace(counter, graph=OnTheWay))
+    assert [each.verdict for each in found] == ["allow", "allow", "allow", "unknown"]
+
+
+@pytest.mark.parametrize(
+    ("item", "result", "verdict"),
+    [("pen", "ok", "unknown"), ("ink", "ok", "allow"), ("pen", "Error", "allow")],
+)
+def test_a_tool_that_the_graph_lacks_may_be_a_write(item, result, verdict):
+    scrap = turn(("scrap", {"item": item}, result))
+    chat = [*step("count_stock", "pen", 1), *scrap, *step("sell", "pen")]
+    assert rulings(chat, shop)[-1][0] == verdict
 
 
 def within_100(call: PayOut, earlier: Earlier[PayOut]) -> bool:

@@ -285,7 +285,9 @@ def _method(
     kind = _class_with_code(owner)
     found = inspect.getattr_static(kind, name, None) if kind else None
     own = [] if isinstance(found, staticmethod) else [owner]
-    found = found.__func__ if isinstance(found, staticmethod) else found
+    own = [Const(kind)] if isinstance(found, classmethod) and isinstance(owner, Const) else own
+    is_unbound = isinstance(found, staticmethod) or (own and own[0] is not owner)
+    found = getattr(found, "__func__", None) if is_unbound else found
     if isinstance(found, FunctionType):
         return inline(frame, found, [*own, *values], named)
     if _is_unsafe(name):

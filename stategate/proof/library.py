@@ -2,6 +2,7 @@
 
 import ast
 import decimal
+import inspect
 import itertools
 import math
 import operator
@@ -12,7 +13,7 @@ from dataclasses import dataclass
 from datetime import date, timedelta
 from decimal import Decimal
 from enum import Enum
-from types import NoneType
+from types import MethodDescriptorType, NoneType
 from typing import Any
 
 import z3  # type: ignore[import-untyped]
@@ -102,6 +103,10 @@ def method(call: Call, owner: Any, name: str) -> Value:
     run, values, kind = call.run, call.values, kind_of(owner)
     if is_none(owner) and not hasattr(None, name):
         return run.fail(error=AttributeError)
+    if isinstance(getattr(owner, "value", None), Enum):
+        found = inspect.getattr_static(owner.value, name, None)
+        if not isinstance(found, MethodDescriptorType):  # as those of `str` are
+            raise NotUnderstood
     if are_plain(owner, *values, *call.named.values()) and hasattr(kind, name):
         constants = {key: each.value for key, each in call.named.items()}
         return folded(

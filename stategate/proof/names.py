@@ -114,9 +114,16 @@ def stays(scope: dict[str, Any], name: str, value: Any) -> bool:
     """No loaded code of the project sets the name again, or changes what it holds."""
     if _is_installed(scope) and not _depth(value):
         return True
+    loaded = [each for each in list(sys.modules.values()) if type(each) is ModuleType]
+    project, answers = _project(frozenset(loaded))
+    if (key := (id(scope), name, id(value))) not in answers:  # each keeps its ids in use
+        answers[key] = _stays(project, scope, name, value), scope, value
+    return bool(answers[key][0])
+
+
+def _stays(project: list[dict[str, Any]], scope: dict[str, Any], name: str, value: Any) -> bool:
     home, depth = str(scope.get("__name__")).rpartition(".")[2], _depth(value)
-    loaded = tuple(each for each in list(sys.modules.values()) if type(each) is ModuleType)
-    for other in {id(each): each for each in (scope, *_project(loaded))}.values():
+    for other in {id(each): each for each in (scope, *project)}.values():
         held = (
             [
                 n
@@ -145,10 +152,11 @@ def stays(scope: dict[str, Any], name: str, value: Any) -> bool:
     return True
 
 
-@lru_cache(maxsize=1)
-def _project(modules: tuple[ModuleType, ...]) -> list[dict[str, Any]]:
+@lru_cache(maxsize=2)  # a comparison goes back and forth between two versions
+def _project(modules: frozenset[ModuleType]) -> tuple[list[dict[str, Any]], dict[Any, Any]]:
+    """Its modules' globals, and a place for what is found out about them."""
     scopes = (vars(each) for each in modules if not each.__name__.startswith("stategate."))
-    return [each for each in scopes if not _is_installed(each)]
+    return [each for each in scopes if not _is_installed(each)], {}
 
 
 def _is_installed(scope: dict[str, Any]) -> bool:

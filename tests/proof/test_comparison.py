@@ -436,8 +436,42 @@ def test_a_validator_that_only_refuses_is_a_tightening(tmp_path):
     assert "is nothing" in told(found.tightenings)
 
 
+MEMBER = "def __new__(c, text, most):\n  o = object.__new__(c); o._value_, o.most = text, most"
+CHECKED = "n: int\n @model_validator(mode='after')\n def v(self):\n  assert self.n < 500"
+CLASSES = {
+    "a private attribute": "class K(BaseModel):\n _most: int = 500",
+    "a validator": f"class K(BaseModel):\n {CHECKED}",
+    "a setting's name": "class K(BaseModel):\n ttl: ClassVar[int] = 500",
+    "a member's attribute": f"class K(Enum):\n A = 'a', 500\n {MEMBER}\n  return o",
+    "a TypedDict": "class K(TypedDict):\n n: conint(le=500)",
+    "a dataclass": "@dataclass\nclass K:\n n: conint(le=500)",
+    "a NamedTuple": "class K(NamedTuple):\n n: conint(le=500)",
+    "a NewType": "K = NewType('K', conint(le=500))\nK.__module__ = 'policy'",
+}
+USING_A_CLASS = """
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, NewType, TypedDict
+{}
+agent = Agent(name="a", graph=Graph, instructions="")
+"""
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_class_is_the_same_only_with_all_its_parts(name, tmp_path):
+    source = HEADER + USING_A_CLASS.format(CLASSES[name])
+    modules = (load(tmp_path, source.replace("500", most)) for most in ("500", "500", "600"))
+    old, same, new = (Version(each.agent).like.value(each.K) for each in modules)
+    assert old == same != new
+
+
+def test_a_private_attribute_of_a_call_counts(tmp_path):
+    private = {"<= 10": "<= call._most", "    lines: list[Line]": "    _most: int = 10"}
+    old, new = (version(tmp_path, private | each, DESK) for each in ({}, {"= 10": "= 11"}))
+    assert not compare(old, new).ok
+
+
 SET_ELSEWHERE = """
-import configparser
+import configparser, os
 LINE, LINES = 0, {}
 class Lines:
     MOST = 0
@@ -458,7 +492,7 @@ agent = Agent(name="a", graph=Desk, instructions="")
 """
 
 
-@pytest.mark.parametrize("line", ["LINE", "LINES.get('pay', 0)", "Lines.MOST", "from_file()"])
+@pytest.mark.parametrize("line", ["LINE", "LINES.get('pay', 0)", "Lines.MOST", "from_file()", "os.getenv('X')"])
 def test_a_number_that_is_set_elsewhere_may_change_with_any_file(line, tmp_path):
     old, same, new = (
         Version(version(tmp_path, {"MOST_OF_ALL": line}, SET_ELSEWHERE).agent, files=files)

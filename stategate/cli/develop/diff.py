@@ -1,5 +1,6 @@
 """`stategate diff`: what an agent allows that it did not at a git revision, and the reverse."""
 
+import os
 from dataclasses import asdict
 from typing import TYPE_CHECKING
 
@@ -26,8 +27,9 @@ def command(agent: str, ref: str, as_json: bool) -> None:
     import_extra("z3", "proofs")
     from stategate.proof.comparison import Version, compare
 
+    environment = dict(os.environ)
     current = find_agent(agent)
-    with revision(ref) as then:
+    with revision(ref, environment) as then:
         if agent not in (agents := then.agents()):
             raise InputError(
                 f"{agent} is new: at {ref} the project has {', '.join(agents) or 'no agents'}. "

@@ -6,6 +6,7 @@ import subprocess
 import sys
 from collections.abc import Iterator
 from contextlib import chdir, contextmanager
+from functools import cache
 from importlib import invalidate_caches
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -19,8 +20,8 @@ from stategate.errors import InputError, SetupError, StategateError
 class Revision:
     """A copy of the whole repository, since a project may import from beside its folder."""
 
-    def __init__(self, ref: str, scratch: Path) -> None:
-        self.ref = ref
+    def __init__(self, ref: str, scratch: Path, environment: dict[str, str]) -> None:
+        self.ref, self._environment = ref, environment
         if (root := _git("rev-parse", "--show-toplevel")).returncode:
             raise SetupError(
                 f"{Path.cwd()} is in no git repository that can be read, so there is no earlier "
@@ -73,20 +74,20 @@ class Revision:
 
     @contextmanager
     def active(self) -> Iterator[None]:
-        """Its modules and its folder stand in for those of the working tree."""
+        """Its modules, its folder and its environment stand in for those of the working tree."""
         if self._is_active:
             yield
             return
         current, path = self._taken_out(), list(sys.path)
         sys.modules.update(self._modules)
         sys.path[:] = [str(self.folder), *map(self._moved, path)]
-        self._is_active = True
+        self._is_active, environment = True, _swap_environment(self._environment)
         try:
             with chdir(self.folder):
                 yield
         finally:
             self._is_active, self._modules = False, self._taken_out()
-            sys.path[:] = path
+            sys.path[:], self._environment = path, _swap_environment(environment)
             sys.modules.update(current)
 
     def _taken_out(self) -> dict[str, ModuleType]:
@@ -99,13 +100,22 @@ class Revision:
 
     def _moved(self, entry: str) -> str:
         path = Path(entry).resolve()
-        return str(self.copy / path.relative_to(self.root)) if _holds(self.root, path) else entry
+        return str(self.copy / path.relative_to(self.root)) if _holds(self.root, str(path)) else entry
 
 
 @contextmanager
-def revision(ref: str) -> Iterator[Revision]:
+def revision(ref: str, environment: dict[str, str]) -> Iterator[Revision]:
+    """The environment is from before the working tree was imported, which may load a `.env`."""
     with TemporaryDirectory(prefix="stategate-diff-") as scratch:
-        yield Revision(ref, Path(scratch).resolve())
+        yield Revision(ref, Path(scratch).resolve(), environment)
+
+
+def _swap_environment(wanted: dict[str, str]) -> dict[str, str]:
+    before = dict(os.environ)
+    for name in before.keys() - wanted.keys():
+        del os.environ[name]
+    os.environ.update(wanted.items() - before.items())
+    return before
 
 
 def _is_in(module: object, folder: Path) -> bool:
@@ -113,12 +123,22 @@ def _is_in(module: object, folder: Path) -> bool:
     file = own.get("__file__")
     # A namespace package works out its `__path__` anew, from a parent that may be taken out.
     places = [file] if file else getattr(own.get("__path__"), "_path", ())
-    return any(_holds(folder, Path(each).resolve()) for each in places)
+    return any(_holds(folder, _resolved(each)) for each in places)
 
 
-def _holds(folder: Path, path: Path) -> bool:
+@cache
+def _resolved(place: str) -> str:
+    """Thousands of modules share a few folders."""
+    folder, name = os.path.split(place)
+    is_plain = os.path.isabs(place) and name not in ("", ".", "..") and not os.path.islink(place)
+    return os.path.join(_resolved(folder), name) if is_plain else os.path.realpath(place)
+
+
+def _holds(folder: Path, place: str) -> bool:
     """An environment in the project's folder is no part of the project."""
-    prefixes = (Path(each).resolve() for each in (sys.prefix, sys.base_prefix))
+    if not os.path.normcase(place).startswith(os.path.normcase(folder)):
+        return False
+    path, prefixes = Path(place), (Path(_resolved(e)) for e in (sys.prefix, sys.base_prefix))
     return (
         path.is_relative_to(folder)
         and not re.search(r"(site|dist)-packages", str(path.relative_to(folder)))

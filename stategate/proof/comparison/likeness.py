@@ -19,7 +19,7 @@ from hashlib import sha256
 from importlib import import_module
 from pathlib import Path, PurePath
 from types import CodeType, FunctionType, MethodType, ModuleType
-from typing import Any, get_args, get_origin
+from typing import Any, get_args, get_origin, get_type_hints
 
 from pydantic import BaseModel
 from pydantic.fields import FieldInfo
@@ -33,11 +33,12 @@ _PLAIN = (type(None), bool, int, float, str, bytes, Decimal, date, time, timedel
 _LIBRARIES = (sysconfig.get_path("stdlib"), Path(__file__).parents[2])
 # Code that names one of these may depend on any file of the project.
 _REACHING = {
-    *("open", "Path", "files", "globals", "eval", "exec"),
+    *("open", "Path", "files", "globals", "eval", "exec", "environ", "getenv"),
     *("import_module", "__import__", "modules"),
 }
 _DATA_FILE = re.compile(r".*\w\.(csv|tsv|txt|json|ya?ml|toml|ini|cfg|xlsx|xml|db|sqlite3?|parquet)")
 _SETTINGS = {*Effect.__class_vars__, "model_config"}
+_MAKE_UP = (*sorted(_SETTINGS), "__pydantic_fields__", "__pydantic_config__", "__required_keys__")
 _GLOBALS = ("LOAD_GLOBAL", "LOAD_NAME")
 _ATTRIBUTES = ("LOAD_ATTR", "LOAD_METHOD")
 
@@ -125,7 +126,8 @@ class Likeness:
             return self._of(dict(value)) if kind.__name__ == "mappingproxy" else repr(value)
         reduced = value.__reduce_ex__(4)
         if isinstance(reduced, str):
-            return [getattr(value, "__module__", ""), reduced]
+            meant = [getattr(value, name, None) for name in ("__supertype__", "__value__")]
+            return [getattr(value, "__module__", ""), reduced, self._of(meant)]
         return self._of([list(each) if isinstance(each, Iterator) else each for each in reduced])
 
     def _function(self, function: Any, *, is_guard: bool = False) -> Any:
@@ -197,9 +199,14 @@ class Likeness:
     def _class(self, kind: type) -> Any:
         if not _is_users_class(kind):
             return [kind.__module__, kind.__qualname__]
-        fields = [kind.model_fields, kind.model_config] if issubclass(kind, BaseModel) else None
-        listed = [(each.name, each.value) for each in kind] if issubclass(kind, Enum) else None
-        return [kind.__name__, self._bases(kind), self._members(kind), self._of([fields, listed])]
+        made = [getattr(kind, name, None) for name in _MAKE_UP]
+        if issubclass(kind, BaseModel):
+            made += [[each.func, each.info] for each in _validators(kind).values()]
+        elif issubclass(kind, Enum):
+            made += [(each.name, each.value) for each in kind]
+        else:  # Pydantic validates a dataclass, a TypedDict or a NamedTuple by these
+            made += [get_type_hints(kind, include_extras=True)]
+        return [kind.__name__, self._bases(kind), self._members(kind), self._of(made)]
 
     def _bases(self, kind: type) -> list[str]:
         return [each.__name__ for each in kind.__mro__[1:]]
@@ -208,6 +215,11 @@ class Likeness:
         found: dict[str, Any] = {}
         for base in filter(_is_users_class, reversed(kind.__mro__)):
             found |= {name: each for name, each in vars(base).items() if _matters(base, name, each)}
+        for name, each in getattr(kind, "__private_attributes__", {}).items():
+            found[name] = [each.default, each.default_factory]
+        for name, each in kind.__members__.items() if issubclass(kind, Enum) else ():
+            own = {k: v for k, v in vars(each).items() if not (k[0] == k[-1] == "_")}
+            found |= {name: own} if own else {}
         return self._of(dict(sorted(found.items())))
 
     def _behaviour(self, kind: type) -> Any:
@@ -219,12 +231,15 @@ class Likeness:
         return [self._members(kind), sorted(ascii(each) for each in nested if each[1] != ["dict"])]
 
 
+def _validators(model: type[BaseModel]) -> dict[str, Any]:
+    decorators = model.__pydantic_decorators__
+    return {**decorators.field_validators, **decorators.model_validators}
+
+
 def _matters(owner: type, name: str, member: object) -> bool:
     """Not what Python, enum or Pydantic put on a class, nor what is compared by itself."""
-    if issubclass(owner, BaseModel):
-        decorators = owner.__pydantic_decorators__
-        if name in {*_SETTINGS, *decorators.field_validators, *decorators.model_validators}:
-            return False
+    if issubclass(owner, BaseModel) and name in {*_SETTINGS, *_validators(owner)}:
+        return False
     if name.startswith("_abc_") or (name.startswith("_") and name.endswith("_")):
         code = getattr(getattr(member, "__func__", member), "__code__", None)
         return bool(code and _is_users_file(code.co_filename) and "annotate" not in name)

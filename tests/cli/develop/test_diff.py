@@ -126,6 +126,18 @@ def test_a_guard_that_reads_a_file_is_not_taken_for_the_same(project):
     assert "Cannot tell if looser" in result.stdout
 
 
+def test_each_version_has_the_environment_that_it_loads(project, monkeypatch):
+    def load_line(line):
+        set_line(project, f"int(__import__('os').environ.setdefault('DIFFED_LINE', '{line}'))")
+
+    monkeypatch.setenv("DIFFED_LINE", "")  # so that it is removed afterwards
+    monkeypatch.delenv("DIFFED_LINE")
+    load_line(500)
+    commit()
+    load_line(600)
+    assert "Looser: pay is committed with no person" in diff().stdout
+
+
 @pytest.mark.parametrize("ref", ["nowhere", "--output=x", ""])
 def test_a_bad_ref_is_named(project, ref):
     result = diff(ref=ref)

@@ -135,11 +135,12 @@ class Decision:
         for each in guard.parameters:
             before = dict(zip(guard.parameters, sources, strict=False))
             sources.append(self._source(each, call, is_promise, before))
-        key = (guard, self.scope, self.is_exact and self.theory.width, *sources)
-        if key not in self.theory.verdicts:
-            self.theory.verdicts[key] = self._translate(guard, sources)
-            self.theory.unclear |= dict.fromkeys(self.theory.verdicts[key].unclear)
-        return self.theory.verdicts[key]
+        key, known = (guard, self.is_exact and self.theory.width, *sources), self.theory.verdicts
+        if not (found := known.get(key) or known.get((key, self.scope))):
+            found = self._translate(guard, sources)
+            known[(key, self.scope) if self.scope in found.scopes else key] = found
+            self.theory.unclear |= dict.fromkeys(found.unclear)
+        return found
 
     def arguments(self, edge: Edge | None = None) -> Iterator[Claim]:
         """Bound arguments equal their facts, and a code step's others are the defaults."""

@@ -18,6 +18,7 @@ from stategate.proof import samples
 from stategate.proof.solver import (
     Claims,
     definitions_of,
+    effort_of,
     formulas,
     limited,
     literal,
@@ -41,6 +42,7 @@ from stategate.proof.terms import (
 _LONGEST = 7  # of a list whose items are all chosen with care
 _DEEPEST = 5
 _MOST_TEXTS_TRIED = 200
+_EFFORT_ON_TEXTS = 1_500_000  # in z3's steps, on all that are tried
 _EFFORT_ON_A_WISH = 100_000
 _MOST_LESSONS = 12  # about functions that the solver does not know, for one question
 _FILLERS: tuple[Any, ...] = (
@@ -76,7 +78,7 @@ class Example:
         self.chance: Random | None = None  # if set, some of the values are others than the solver's
         self._varied: dict[Any, Any] = {}
         # Texts that the solver makes up seldom have the form that their field asks for.
-        self._tries = _MOST_TEXTS_TRIED
+        self._tries, self._until = _MOST_TEXTS_TRIED, effort_of(self._solver) + _EFFORT_ON_TEXTS
         if not (self._pin(self._texts.read, []) or (self._texts.read and self._try([]))):
             raise NoExample
         self._solver.set("rlimit", _EFFORT_ON_A_WISH)
@@ -107,7 +109,7 @@ class Example:
             return self._try([])
         for text, facts in self._texts.pinned(leaves[0], chosen):
             self._tries -= 1
-            if self._tries < 0:
+            if self._tries < 0 or effort_of(self._solver) > self._until:
                 break
             depth = self._solver.num_scopes()
             self._solver.push()

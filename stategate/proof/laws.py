@@ -28,6 +28,7 @@ class Definition:
     laws: list[Formula] = field(default_factory=list)
     further: list[tuple[int, Formula]] = field(default_factory=list)  # by how costly they are
     of_any: Formula = None  # a law about the item at any place
+    gap: Formula = None  # of a count: a place that it leaves out, if there is one
     outer: list[Formula] = field(default_factory=list)  # the indices of the lists around it
     compute: Callable[..., Any] | None = None  # the Python function that it stands for
     is_sum: bool = False
@@ -89,8 +90,12 @@ def laws_of(definitions: Sequence[Definition]) -> Iterator[list[Formula]]:
     found += [law for each in definitions for law in each.further]
     searches = [each for each in definitions if each.of_any is not None and not each.outer]
     for a, b in permutations(searches[:_MOST_COMPARED], 2):  # what one finds may matter to another
-        found.append((1, _at(a.of_any, b.applied)))
+        inner = (e for e in dict.fromkeys(b.uses) if e.of_any is not None and len(e.outer) == 1)
+        places = (b.applied, *(each.function(b.applied) for each in inner))
+        found += [(1, _at(a.of_any, each)) for each in places]
     sums = [each for each in definitions if each.is_sum][:_MOST_COMPARED]
+    gaps = [each.gap for each in sums if each.gap is not None]
+    found += [(1, _at(each.of_any, gap)) for each in searches[:_MOST_COMPARED] for gap in gaps]
     for a, b in permutations(sums, 2):
         found += _compared((a,), (b,))
     for pair in combinations(sums, 2) if len(sums) <= _MOST_COMPARED // 2 else ():
@@ -207,6 +212,9 @@ def total(index: Formula, length: Formula, keeps: Formula, summand: Formula) -> 
             gaps = z3.If(z3.And(_inside(size), z3.Not(kept)), 1, 0)
             rest = z3.If(size > 0, size, 0) - found
             made.further += [*_adds_up(made, rest, gaps), _adds_up(made, -rest, -gaps)[0]]
+            if not made.outer:
+                made.gap = _witness(())
+                made.further.append((1, z3.Or(rest == 0, _at(gaps, made.gap) == 1)))
             a, b, there = _witness(made.outer), _witness(made.outer), z3.And(_inside(size), kept)
             made.further.append((0, z3.Or(found <= 1, z3.And(a < b, _at(there, a), _at(there, b)))))
             return

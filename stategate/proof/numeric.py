@@ -116,14 +116,14 @@ def calculate(run: Evaluation, op: Operator, a: Term, b: Term) -> Value:
         exact = whole(floor_of(x, y) if op is operator.floordiv else x - y * floor_of(x, y))
         exact = replace(exact, digits=most(a.digits, b.digits))
     elif op in (operator.floordiv, operator.mod) and kind is Decimal:
-        room = _plus(_plus(most(a.digits, b.digits), a.places), b.places)
-        if room is None or room > _PRECISION:
-            raise NotUnderstood
         run.fail(_is_zero(y))
         times = z3.ToReal(to_whole(real(x) / real(y), decimal.ROUND_DOWN))
-        found = times if op is operator.floordiv else x - y * times
-        exact = Term(kind, found, most(a.places, b.places), digits=_plus(a.digits, b.places))
-        return replace(exact, is_unsigned=is_unsigned)
+        if (digits := _plus(a.digits, b.places)) is None or digits > _PRECISION:
+            run.fail(z3.Abs(times) >= 10**_PRECISION, decimal.InvalidOperation)
+            digits = _PRECISION
+        exact = Term(kind, times, 0, digits=digits)
+        if op is operator.mod:
+            exact = Term(kind, x - y * times, most(a.places, b.places), digits=b.digits)
     else:
         raise NotUnderstood
     return rounded(run, replace(exact, is_unsigned=is_unsigned))

@@ -20,6 +20,8 @@ from stategate.proof.terms import Formula, NotUnderstood, all_of
 _CATEGORIES = {"CATEGORY_SPACE": " "}
 _COMMON = ("a", "A", "b", "", " ", "1", "12", "a b", " a", "a1", "a@b.c", "-1", "1.5", "a-1")
 _MOST_TEXTS = 400
+_LONGEST_PADDED = 64
+_MOST_PARTS = 3  # of a text that is split
 
 
 class Texts:
@@ -35,13 +37,15 @@ class Texts:
         ]
         words = [*literals_in(question), *(w for each in definitions for w in _words(each.key))]
         words = list(dict.fromkeys(words))
+        sizes = sorted({each for each in self._numbers if each <= _LONGEST_PADDED})[-3:]
         self._texts = list(dict.fromkeys(_variations(words)))[:_MOST_TEXTS]
+        self._texts += [word.ljust(size, "1") for word in ["", *words[:6]] for size in sizes]
         self._words, self._functions = words, [each for each in computed if each.is_of_a_text]
+        self._splits = [each for each in computed if each.function.arity() == 2]
         self._chosen: dict[str, list[str]] = {}
         used = " ".join(each.sexpr() for each, _ in self._applications)
         used += " ".join(re.findall(r"\(str\.\w+ .*", question.sexpr()))
-        read = [e for e in self._leaves.values() if e.value.kind is str and e.name in used]
-        self.read = read
+        self.read = [e for e in self._leaves.values() if e.value.kind is str and e.name in used]
 
     def pinned(self, leaf: Leaf, others: list[str]) -> Iterator[tuple[str, list[Formula]]]:
         """Each text to try, and what follows from it. z3 is slow to choose among texts itself."""
@@ -49,7 +53,8 @@ class Texts:
             form(each) for each in others for form in (str, str.upper, str.lower, "{} ".format)
         )
         for text in dict.fromkeys([*self._for(leaf), *(e for e in alike if _fits(leaf, e))]):
-            yield text, [leaf.variable == literal(text), *tabled(self._functions, [text])]
+            parts = (_fact(each, text, n) for each in self._splits for n in range(_MOST_PARTS))
+            yield text, [leaf.variable == literal(text), *tabled(self._functions, [text]), *parts]
 
     def corrections(self, model: Any) -> tuple[list[Formula], list[Formula]]:
         """What these functions really give, where the model has it wrong, and its arguments."""
@@ -107,7 +112,9 @@ class Texts:
 
     def _sort(self, text: str) -> Any:
         functions: list[Any] = self._functions
+        splits: list[Any] = self._splits
         made = [each.compute(text) for each in functions]
+        made += [each.compute(text, n) for each in splits for n in range(_MOST_PARTS)]
         made += [each.compute(e) for each in functions for e in made if isinstance(e, str)]
 
         def marks(value: Any) -> Any:
@@ -117,7 +124,8 @@ class Texts:
             return value == text, *(any(test(value, w) for w in self._words) for test in tests)
 
         size = len(text) if len(text) in self._numbers else None
-        return size, *map(marks, (text, *made))
+        begun = size and tuple(map(text.startswith, self._words))
+        return size, begun, *map(marks, (text, *made))
 
 
 def usual_text(leaf: Leaf, number: int) -> str:

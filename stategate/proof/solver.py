@@ -19,7 +19,7 @@ _UNKNOWN = re.compile(r"\|(?:\\.|[^|\\])*\||[^\s()|]*/[^\s()]+")  # each has its
 _MOST_LITERALS = 40
 _MOST_INSTANCES = 2000
 _EFFORT = 2_000_000  # in z3's own steps, so that a busy machine gives the same answers
-_MILLISECONDS = 120_000  # a backstop, far beyond the time that those steps take
+_MILLISECONDS = 20_000  # a backstop, since z3 counts few of its steps within texts
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,9 +71,7 @@ class Solver:
 
     @property
     def effort(self) -> int:
-        """z3's steps so far, in all solvers."""
-        counts = self._z3.statistics()
-        return int(counts.get_key_value("rlimit count")) if "rlimit count" in counts.keys() else 0  # noqa: SIM118
+        return effort_of(self._z3)
 
     def allows(self, known: Claims, more: Iterable[Claim], *, is_quick: bool = False) -> bool:
         """Whether the further claims can hold together with those that are known.
@@ -176,6 +174,12 @@ def tabled(functions: list[laws.Definition], texts: list[str]) -> list[Formula]:
         for each in pure
         for text in given
     ]
+
+
+def effort_of(solver: Any) -> int:
+    """z3's steps so far, in all solvers."""
+    counts = solver.statistics()
+    return int(counts.get_key_value("rlimit count")) if "rlimit count" in counts.keys() else 0  # noqa: SIM118
 
 
 def limited(solver: Any) -> Any:

@@ -33,6 +33,7 @@ from stategate.proof.terms import (
 )
 
 _TEXT, _EMPTY = z3.StringSort(), z3.StringVal("")
+_ANY_CHARACTER = z3.AllChar(z3.ReSort(_TEXT))
 _CASES = ("lower", "upper", "casefold", "title", "capitalize", "swapcase")
 _TRIMS = {
     "strip": z3.Contains,
@@ -163,7 +164,7 @@ def _parts(
         count, between = count_of(old), text(str(mark))
         is_whole = index == (0 if name == "split" else count - 1) if constants[1:] else True
         return z3.And(
-            z3.Implies(is_whole, z3.Not(z3.Contains(part, between))),
+            z3.Implies(is_whole, z3.InRe(part, z3.Star(z3.Diff(_ANY_CHARACTER, z3.Re(between))))),
             z3.Implies(z3.And(index == 0, count == 1), part == old),
             z3.Implies(z3.And(index == 0, count > 1), z3.PrefixOf(z3.Concat(part, between), old)),
             z3.Implies(

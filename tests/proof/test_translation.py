@@ -38,6 +38,12 @@ def is_small(n): return n < 5
 class Tier(StrEnum):
     GOLD = "gold"
     PLAIN = "plain"
+    @classmethod
+    def most(cls): return REBOUND
+    @classmethod
+    def usual(cls): return cls.PLAIN
+    @functools.cache
+    def least(self): return REBOUND
 class Column:
     max_length = 3
 class Line(Fact):
@@ -95,6 +101,9 @@ PROVED = [
     ("sum(abs(x.size) for x in g.lines) <= 9", "all(x.size < 10 for x in g.lines)"),
     ("set(g.names) <= set(g.extra)", "all(n in g.extra for n in g.names)"),
     ("c.text.title().zfill(4) in sorted(g.names)", "c.text.title().zfill(4) in sorted(g.names)"),
+    ("c.tier is c.tier.usual()", "c.tier == 'plain'"),
+    ("g.cap % 5 == 0 and g.cap // 5 > 1", "g.cap != 12 and g.cap >= 10"),
+    ("not set(g.names) & set(g.extra)", "set(g.extra).isdisjoint(g.names)"),
     ("c.ratio < 0.25", "c.ratio < 0.5"),
     ("c.n < 5 and random.random() < 2", "c.n < 6"),
     ("g.extra.get('a') and c.n < 5", "c.n < 6"),
@@ -107,6 +116,7 @@ REFUTED = [
     ("c.text in g.names", "c.text == 'a'", "names=['"),
     ("any(x.size > 7 for x in g.lines)", "c.n > 0", "'size': 8"),
     ("c.side == 'sell'", "c.tier == Tier.GOLD", "tier='plain'"),
+    ("c.text[:2] == 'FR' and c.text[2:].isdigit()", "len(c.text) != 22", "FR11"),
     ("now.hour < 9", "now.hour < 8", " 08:"),
     ("c.n < 5 or str(c.n) != ''", "c.n < 5", "n=5"),
 ]
@@ -114,6 +124,8 @@ NEVER_PROVED = [
     ("c.text in MUTABLE", "c.text == 'EUR'"),
     ("len(g.names) > 0 and emptied(g.names) and len(g.names) == 0", "False"),
     ("c.n < REBOUND", "c.n < 5"),
+    ("c.n < c.tier.most()", "c.n < 5"),
+    ("c.n < c.tier.least()", "c.n < 5"),
     ("c.n < variable", "c.n < 5"),
     ("is_small(c.n)", "c.n < 5"),
     ("True", "g.bumped <= 5"),

@@ -5,13 +5,13 @@ from collections.abc import Callable, Sequence
 from decimal import Decimal
 from enum import Enum
 from functools import partial
-from re import _parser  # type: ignore[attr-defined]
 from typing import Any
 
 import z3  # type: ignore[import-untyped]
 
 from stategate.proof import sealed, sequences
 from stategate.proof.evaluation import Evaluation
+from stategate.proof.patterns import ANY_CHARACTER, ANYTHING, fits
 from stategate.proof.terms import (
     OBJECT,
     Const,
@@ -33,7 +33,6 @@ from stategate.proof.terms import (
 )
 
 _TEXT, _EMPTY = z3.StringSort(), z3.StringVal("")
-_ANY_CHARACTER = z3.AllChar(z3.ReSort(_TEXT))
 _CASES = ("lower", "upper", "casefold", "title", "capitalize", "swapcase")
 _TRIMS = {
     "strip": z3.Contains,
@@ -63,9 +62,8 @@ def has_part(owner: Formula, part: Formula, where: str = "anywhere") -> Formula:
     if not z3.is_string_value(part) or "@computed" in owner.sexpr():
         tests = {"startswith": z3.PrefixOf, "endswith": z3.SuffixOf}
         return tests[where](part, owner) if where in tests else z3.Contains(owner, part)
-    anything = z3.Full(z3.ReSort(_TEXT))
     parts = (
-        [anything] * (where != "startswith") + [z3.Re(part)] + [anything] * (where != "endswith")
+        [ANYTHING] * (where != "startswith") + [z3.Re(part)] + [ANYTHING] * (where != "endswith")
     )
     return z3.InRe(owner, z3.Concat(parts))
 
@@ -164,7 +162,7 @@ def _parts(
         count, between = count_of(old), text(str(mark))
         is_whole = index == (0 if name == "split" else count - 1) if constants[1:] else True
         return z3.And(
-            z3.Implies(is_whole, z3.InRe(part, z3.Star(z3.Diff(_ANY_CHARACTER, z3.Re(between))))),
+            z3.Implies(is_whole, z3.InRe(part, z3.Star(z3.Diff(ANY_CHARACTER, z3.Re(between))))),
             z3.Implies(z3.And(index == 0, count == 1), part == old),
             z3.Implies(z3.And(index == 0, count > 1), z3.PrefixOf(z3.Concat(part, between), old)),
             z3.Implies(
@@ -227,11 +225,9 @@ def matched(pattern: re.Pattern[str], name: str, subject: Value) -> Value:
     if isinstance(getattr(subject, "value", None), Enum) or not isinstance(pattern.pattern, str):
         raise NotUnderstood
     label, given = (name, pattern), string(subject)
-    shortest, longest = _parser.parse(pattern.pattern, pattern.flags).getwidth()
 
     def law(is_found: Formula, old: Formula) -> Formula:
-        is_short = z3.Length(old) <= longest if name == "fullmatch" and longest < 10_000 else True
-        return z3.Implies(is_found, z3.And(z3.Length(old) >= min(shortest, 10_000), is_short))
+        return z3.Implies(is_found, fits(pattern, name, old))
 
     def compute(plain: str) -> bool:
         return bool(getattr(pattern, name)(plain))

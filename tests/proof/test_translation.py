@@ -9,7 +9,7 @@ from stategate.proof.translate import translate
 from tests.proof.graphs import HEADER, graph_of, load
 
 PARTS = """
-import functools, random
+import functools, random, re
 LINE = Decimal("500.00")
 CODES = frozenset({"EUR", "USD"})
 MUTABLE = ["EUR"]
@@ -23,6 +23,12 @@ def rebind():
 RATES = {'buy': [1], 'sell': [2]}
 def emptied(names):
     names.clear()
+    return True
+def no_repeats(names):
+    seen = set()
+    for each in names:
+        if each in seen: return False
+        seen.add(each)
     return True
 def with_fee(amount, fee=Decimal("0.50")):
     total = amount + fee
@@ -104,6 +110,8 @@ PROVED = [
     ("c.tier is c.tier.usual()", "c.tier == 'plain'"),
     ("g.cap % 5 == 0 and g.cap // 5 > 1", "g.cap != 12 and g.cap >= 10"),
     ("not set(g.names) & set(g.extra)", "set(g.extra).isdisjoint(g.names)"),
+    ("bool(re.match(r'^/srv/[a-z/]+$', c.text))", "'..' not in c.text and c.text.startswith('/')"),
+    ("no_repeats(g.names)", "len(set(g.names)) == len(g.names)"),
     ("c.ratio < 0.25", "c.ratio < 0.5"),
     ("c.n < 5 and random.random() < 2", "c.n < 6"),
     ("g.extra.get('a') and c.n < 5", "c.n < 6"),

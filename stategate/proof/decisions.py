@@ -1,6 +1,6 @@
 """One decision of the gate, as claims. This mirrors `gate.decide` and `gate.checks`."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from datetime import timedelta
 from functools import cached_property
@@ -130,7 +130,8 @@ class Decision:
             parts = [self.verdict(each, call) for each in guard.opposes]
             scopes = frozenset(scope for each in parts for scope in each.scopes)
             unclear = tuple(why for each in parts for why in each.unclear)
-            return Verdict(_declines(parts), all_of(each.yes for each in parts), scopes, unclear)
+            opposed = declines((each.yes, each.no) for each in parts)
+            return Verdict(opposed, all_of(each.yes for each in parts), scopes, unclear)
         sources: list[_Source] = []
         for each in guard.parameters:
             before = dict(zip(guard.parameters, sources, strict=False))
@@ -199,7 +200,7 @@ class Decision:
                 continue
             verdicts = [self.verdict(guard, self._call_of(rival)) for guard in rival.guards]
             scopes = {scope for each in verdicts for scope in each.scopes}
-            yield (claim := self._claim(_declines(verdicts), scopes))
+            yield (claim := self._claim(declines((e.yes, e.no) for e in verdicts), scopes))
             kinds = {each.source for guard in rival.guards for each in guard.parameters}
             if not kinds.isdisjoint(("fetched", "earlier", "now")):
                 self.passing.add(claim)
@@ -237,7 +238,7 @@ class Decision:
                 (self.earlier or self).scope.now if self.is_exact else self.scope.proposed
             )
         if parameter.source == "words":
-            return _Source(self.scope.record("said", _Said).field("words"))
+            return _Source(self.scope.record("said", Said).field("words"))
         key, kind = _key(parameter, [*before]), parameter.type
         is_read = not is_promise or key in self._read_by_gate()
         recorded = None if parameter.fetched else self.facts.get(kind.__name__)
@@ -309,19 +310,19 @@ class Decision:
         outcome = translate(guard.function, arguments, self.theory.width if self.is_exact else None)
         if outcome.is_open or not scopes:  # its answer may differ from one decision to the next
             scopes.add(self.scope)
-        yes, declines = (all_of([*needed, each]) for each in (outcome.yes, outcome.no))
-        return Verdict(yes, declines, frozenset(scopes), outcome.unclear)
+        yes, says_no = (all_of([*needed, each]) for each in (outcome.yes, outcome.no))
+        return Verdict(yes, says_no, frozenset(scopes), outcome.unclear)
 
 
-def _declines(verdicts: Sequence[Verdict]) -> Formula:
+def declines(answers: Iterable[tuple[Formula, Formula]]) -> Formula:
     """One guard says no, and those before it say yes."""
     formula = FALSE
-    for each in reversed(verdicts):
-        formula = any_of([each.no, all_of([each.yes, formula])])
+    for says_yes, says_no in reversed([*answers]):
+        formula = any_of([says_no, all_of([says_yes, formula])])
     return formula
 
 
-class _Said(Fact):
+class Said(Fact):
     words: tuple[str, ...]
 
 

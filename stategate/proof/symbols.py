@@ -283,18 +283,9 @@ class _Place:
             return self.sealed(None, kind)
         is_enum = any(isinstance(each, Enum) for each in members)
         listed = self._one_of([Const(each) for each in members])
-        own = {
-            name
-            for base in getattr(kind, "__mro__", ())
-            if base.__module__ not in ("enum", "builtins")
-            for name in vars(base)
-        }
-        is_open = isinstance(kind, type) and issubclass(kind, Flag)  # its members combine
-        if (
-            is_open
-            or own & {"_missing_", "__get_pydantic_core_schema__"}
-            or (is_enum and not self.has_enums)
-        ):
+        # The members of a Flag combine.
+        is_open = isinstance(kind, type) and (issubclass(kind, Flag) or validation.has_hooks(kind))
+        if is_open or (is_enum and not self.has_enums):
             return self.sealed(listed, kind)
         return listed
 

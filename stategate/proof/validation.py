@@ -4,7 +4,7 @@ import ast
 import builtins
 from datetime import datetime, time
 from decimal import Decimal
-from enum import IntEnum
+from enum import Enum, IntEnum
 from types import FunctionType, ModuleType
 from typing import Any, get_origin
 from zoneinfo import ZoneInfo
@@ -20,7 +20,9 @@ _OBJECTS = (BaseModel, list, set, dict, datetime, time, AwareDatetime)
 _DATA_MODULES = ("datetime", "decimal", "json", "math", "re")
 _BUILT_IN = (str, int, float, list, set, dict, Decimal, datetime)
 _KEEP_TEXT = ("strip", "lstrip", "rstrip", "lower", "upper", "casefold", "title", "replace")
-_HOOKS = ("__getattribute__", "__init__", "__new__", "__get_pydantic_core_schema__")
+_SCHEMA = "__get_pydantic_core_schema__"
+_HOOKS = ("__getattribute__", "__init__", "__new__", "model_post_init", _SCHEMA)
+_LIBRARIES = ("pydantic", "builtins", "typing", "enum")
 _HARMLESS = [
     "WithJsonSchema",
     "Examples",
@@ -50,19 +52,16 @@ def for_kind(trust: Trust, kind: Any) -> Trust:
     return Trust.NONE if has_objects else Trust.FULL
 
 
+def has_hooks(kind: type) -> bool:
+    """Code of its own, other than a validator, has a say in what a model or an enum takes."""
+    hooks = ("_missing_", _SCHEMA) if issubclass(kind, Enum) else _HOOKS
+    own = (e for e in kind.__mro__ if e.__module__.partition(".")[0] not in _LIBRARIES)
+    return any(hook in vars(each) for each in own for hook in hooks)
+
+
 def of_field(model: type[BaseModel], name: str) -> Trust:
     decorators = model.__pydantic_decorators__
-    own = [
-        each
-        for each in model.__mro__
-        if not each.__module__.startswith(("pydantic.", "builtins", "typing"))
-    ]
-    if (
-        decorators.validators
-        or decorators.root_validators
-        or model.model_post_init is not BaseModel.model_post_init
-        or any(hook in vars(each) for each in own for hook in _HOOKS)
-    ):
+    if decorators.validators or decorators.root_validators or has_hooks(model):
         return Trust.NONE
     found = [
         of_validator(each.func, each.info.mode)
@@ -87,7 +86,7 @@ def of_mark(mark: Any) -> Trust:
     is_pydantics = type(mark).__module__.startswith("pydantic.")
     if is_pydantics and type(mark).__name__ in _HARMLESS:
         return Trust.FULL
-    return Trust.NONE if hasattr(mark, "__get_pydantic_core_schema__") else Trust.FULL
+    return Trust.NONE if hasattr(mark, _SCHEMA) else Trust.FULL
 
 
 def changes_text(mark: Any) -> bool:

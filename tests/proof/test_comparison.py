@@ -464,9 +464,23 @@ def test_a_class_is_the_same_only_with_all_its_parts(name, tmp_path):
     assert old == same != new
 
 
-def test_a_private_attribute_of_a_call_counts(tmp_path):
-    private = {"<= 10": "<= call._most", "    lines: list[Line]": "    _most: int = 10"}
-    old, new = (version(tmp_path, private | each, DESK) for each in ({}, {"= 10": "= 11"}))
+LINES = "lines: list[Line]"
+INIT = "def __init__(self, **given):\n        super().__init__(**given); assert self.amount < 77"
+MISSING = "@classmethod\n    def _missing_(cls, n): return cls.HIGH if len(n) < 77 else None"
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"<= 10": "<= call._most", LINES: "_most: int = 77"},
+        {LINES: "n: int = Field(77, le=80, validate_default=False)"},
+        {LINES: INIT},
+        {LINES: "", '"high"': f'"high"\n    {MISSING}'},
+    ],
+    ids=["private", "default", "init", "missing"],
+)
+def test_what_a_call_takes_may_hide_in_its_class(edits, tmp_path):
+    old, new = (version(tmp_path, edits | each, DESK) for each in ({}, {"77": "88"}))
     assert not compare(old, new).ok
 
 
@@ -492,7 +506,9 @@ agent = Agent(name="a", graph=Desk, instructions="")
 """
 
 
-@pytest.mark.parametrize("line", ["LINE", "LINES.get('pay', 0)", "Lines.MOST", "from_file()", "os.getenv('X')"])
+@pytest.mark.parametrize(
+    "line", ["LINE", "LINES.get('pay', 0)", "Lines.MOST", "from_file()", "os.getenv('X')"]
+)
 def test_a_number_that_is_set_elsewhere_may_change_with_any_file(line, tmp_path):
     old, same, new = (
         Version(version(tmp_path, {"MOST_OF_ALL": line}, SET_ELSEWHERE).agent, files=files)

@@ -33,7 +33,8 @@ FORMS = {
     "I": "g.n; 2; -1; (I + I); (I - I); (I // 2); (I % 3); len(L); sum(L); max(L); L[I]; L[-1]; "
     "min(L, default=I); len(set(L)); L.count(I); RATES[S]; g.stock.get(S, I); round(D); int(D); "
     "len(S); g.day.month; (I if B else I); sum(g.stock.values()); next((x for x in L if x), I)",
-    "D": "g.cost; Decimal('2.50'); (D * 3); (D / 4); (D - I); (D % I); (D // D); round(D, 1); abs(D)",
+    "D": "g.cost; Decimal('2.50'); (D * 3); (D / 4); (D - I); (D % I); (D // D); "
+    "round(D, 1); abs(D)",
     "S": "g.text; 'a'; S.lower(); S.strip(); S[1:]; (S + S); f'{g.text}b'; g.text.split('a')[0]",
     "L": "g.ns; g.ns; [I, I]; L[1:]; L[:I]; (L + L); [x + 1 for x in L if x != I]; sorted(g.ns); "
     "[a - b for a, b in pairwise(g.ns)]; [i + x for i, x in enumerate(L)]",

@@ -100,7 +100,9 @@ class Revision:
 
     def _moved(self, entry: str) -> str:
         path = Path(entry).resolve()
-        return str(self.copy / path.relative_to(self.root)) if _holds(self.root, str(path)) else entry
+        return (
+            str(self.copy / path.relative_to(self.root)) if _holds(self.root, str(path)) else entry
+        )
 
 
 @contextmanager

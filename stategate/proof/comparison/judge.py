@@ -15,11 +15,11 @@ from stategate.graph.tools import Fact, ToolInfo, info_of
 from stategate.proof.comparison.legs import Leg
 from stategate.proof.comparison.shapes import Shapes, is_model, layout
 from stategate.proof.comparison.versions import Pair, Version
+from stategate.proof.decisions import Said, declines
 from stategate.proof.earlier import holder_of
 from stategate.proof.solver import Solver
 from stategate.proof.symbols import Record, Scope
 from stategate.proof.terms import (
-    FALSE,
     TRUE,
     Const,
     Formula,
@@ -34,10 +34,6 @@ from stategate.proof.translate import translate
 
 Key = tuple[Any, ...]  # says what a parameter is given, in the same words for both versions
 CALL = "call"  # the moment of a leg's call. A branch's moment is its number.
-
-
-class _Said(Fact):
-    words: tuple[str, ...]
 
 
 class Twin(Record):
@@ -124,7 +120,7 @@ class Judge:
             ]
             for rival in (each for each in rivals if each is not edge):
                 answers = [self._answer(version, g, rival.tool, moment) for g in rival.guards]
-                found.append(any_of([_declines(answers), no(self._fits(version, rival))]))
+                found.append(any_of([declines(answers), no(self._fits(version, rival))]))
         for causes, holds in leg.doubts:
             one = any_of(z3.Bool(each) for each in sorted(causes))
             found.append(one if holds else no(one))
@@ -181,7 +177,7 @@ class Judge:
         """When it says yes, and when no."""
         if guard.opposes:
             parts = [self._answer(version, each, tool, moment) for each in guard.opposes]
-            return _declines(parts), all_of(yes for yes, _ in parts)
+            return declines(parts), all_of(yes for yes, _ in parts)
         keys: dict[str, Key] = {}
         given = []
         for each in guard.parameters:
@@ -288,7 +284,7 @@ class Judge:
             case ("now" | "proposed", moment):
                 return self.unknowns.time(key[0], moment), TRUE
             case ("words", _):
-                return self.unknowns.record(key, _Said).field("words"), TRUE
+                return self.unknowns.record(key, Said).field("words"), TRUE
             case ("earlier", (name, is_call)):
                 kind = rules.tools[name].tool if is_call else rules.tools[name].result
                 return self.unknowns.history(key, kind or classes[0], classes[0]), TRUE
@@ -316,13 +312,6 @@ def _bounds_of(record: Record, model: type[BaseModel], name: str) -> Formula:
     record.field(name)
     Record(scope, model, record.name).field(name)
     return all_of(scope.bounds)
-
-
-def _declines(answers: Sequence[tuple[Formula, Formula]]) -> Formula:
-    formula = FALSE
-    for says_yes, says_no in reversed(answers):
-        formula = any_of([says_no, all_of([says_yes, formula])])
-    return formula
 
 
 def _is_own(part: object) -> bool:

@@ -165,6 +165,7 @@ class Likeness:
             follows = name in _ATTRIBUTES and step.offset not in targets and kept[-1][1] == "value"
             is_librarys = follows and isinstance(kept[-1][2], ModuleType)
             reaches |= (is_librarys or step.opname in _GLOBALS) and step.argval in _REACHING
+            reaches |= name in _ATTRIBUTES and step.argval in _SETTINGS
             reaches |= step.opname in _GLOBALS and _is_set_elsewhere(scope, step.argval)
             if follows and _is_constant_in(kept[-1][2], step.argval):
                 home = kept[-1][2] if is_librarys else sys.modules.get(kept[-1][2].__module__)

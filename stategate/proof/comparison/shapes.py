@@ -71,7 +71,7 @@ class Shapes:
             {k: v for k, v in sorted(each.model_config.items()) if k not in _WORDING}
             for each in (wide, narrow)
         ]
-        has_code = bool(theirs or narrow.__pydantic_post_init__ or wide.__pydantic_post_init__)
+        has_code = bool(theirs) or any(map(validation.has_hooks, (wide, narrow)))
         return (
             [each for each, is_check in mine.items() if each in theirs or not is_check] == [*theirs]
             and like.value(configs[0]) == other.value(configs[1])
@@ -110,7 +110,9 @@ class Shapes:
         if is_model(wide) and is_model(narrow):
             return self._model_fits(wide, narrow)
         if _is_class(wide, Enum) and _is_class(narrow, Enum):
-            return _members(wide).items() <= _members(narrow).items()
+            is_open = validation.has_hooks(wide)  # it may take other values than its members'
+            is_same = self.pair.wide.like.value(wide) == self.pair.narrow.like.value(narrow)
+            return is_same or (not is_open and _members(wide).items() <= _members(narrow).items())
         origin, mine, theirs = get_origin(wide), get_args(wide), get_args(narrow)
         if origin not in (None, Literal) and origin is get_origin(narrow):
             pairs = zip(mine, theirs, strict=False)

@@ -14,6 +14,7 @@ from stategate.proof.comparison.shapes import Shapes, described, is_model
 from stategate.proof.comparison.suspicions import Suspicion
 from stategate.proof.comparison.versions import Pair, Version
 
+_LAX = {"untrusted": False, "hidden": False, "idempotent": True, "atomic": True}
 _RESTRICTING = (Mark.VALUE, Mark.SENSITIVE, Mark.OWNER, Mark.REQUESTER, Mark.TENANT)
 
 
@@ -49,7 +50,7 @@ def _is_source(pair: Pair, fact: type[Fact]) -> bool:
 def _tool(pair: Pair, wide: ToolInfo, narrow: ToolInfo) -> Iterator[Suspicion]:
     if wide.kind != narrow.kind:
         yield Suspicion(pair.change(f"the kind of {wide.name}", wide.kind, narrow.kind))
-    for name, lax in (("untrusted", False), ("hidden", False), ("idempotent", True)):
+    for name, lax in _LAX.items():
         mine, theirs = (getattr(each.tool, name, False) for each in (wide, narrow))
         if mine == lax != theirs:
             yield Suspicion(pair.change(f"{wide.name}.{name}", mine, theirs), True)
@@ -150,7 +151,8 @@ def _model(
             if described(mine) == described(theirs):
                 what = f"{subject}.{name} is validated differently"
             yield Suspicion(what, field=name)
-        if has_defaults and not shapes.same_default(mine, theirs):
+        is_unchecked = mine.validate_default is False
+        if (has_defaults or is_unchecked) and not shapes.same_default(mine, theirs):
             defaults = (None if each.is_required() else each.default for each in (mine, theirs))
             yield Suspicion(pair.change(f"the default of {subject}.{name}", *defaults))
     for mark in _RESTRICTING:

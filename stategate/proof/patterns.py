@@ -28,7 +28,8 @@ def fits(pattern: re.Pattern[str], method: str, subject: Formula) -> Formula:
 
 
 def _form(parts: Any, flags: int) -> Formula:
-    return z3.Concat(_NOTHING, _NOTHING, *(_part(parts.state, *each, flags) for each in parts))
+    forms = (_part(parts.state, kind, detail, flags) for kind, detail in parts)
+    return z3.Concat(_NOTHING, _NOTHING, *forms)
 
 
 def _part(state: Any, kind: Any, detail: Any, flags: int) -> Formula:

@@ -172,20 +172,43 @@ def as_float(run: Evaluation, value: Term) -> Term:
 def to_whole(x: Formula, mode: str) -> Formula:
     if z3.is_int(x):
         return x
-    size, half = z3.Abs(x), z3.RealVal("1/2")
-    up = z3.ToInt(size + half)
+    x, unit = _as_ratio(z3.simplify(x)) or (x, 1)
+
+    def floor(top: Formula, bottom: int) -> Formula:
+        return top / bottom if z3.is_int(top) else z3.ToInt(top / bottom)
+
+    size = z3.Abs(x)
+    up = floor(2 * size + unit, 2 * unit)
+    is_tie = 2 * unit * up == 2 * size + unit
     found = {
-        decimal.ROUND_DOWN: z3.ToInt(size),
-        decimal.ROUND_UP: -z3.ToInt(-size),
+        decimal.ROUND_DOWN: floor(size, unit),
+        decimal.ROUND_UP: -floor(-size, unit),
         decimal.ROUND_HALF_UP: up,
-        decimal.ROUND_HALF_DOWN: -z3.ToInt(half - size),
-        decimal.ROUND_HALF_EVEN: z3.If(z3.And(up == size + half, up % 2 == 1), up - 1, up),
+        decimal.ROUND_HALF_DOWN: -floor(unit - 2 * size, 2 * unit),
+        decimal.ROUND_HALF_EVEN: z3.If(z3.And(is_tie, up % 2 == 1), up - 1, up),
     }
     if mode in (decimal.ROUND_FLOOR, decimal.ROUND_CEILING):
-        return z3.ToInt(x) if mode == decimal.ROUND_FLOOR else -z3.ToInt(-x)
+        return floor(x, unit) if mode == decimal.ROUND_FLOOR else -floor(-x, unit)
     if mode not in found:
         raise NotUnderstood
     return z3.If(x >= 0, found[mode], -found[mode])
+
+
+def _as_ratio(x: Formula, depth: int = 8) -> tuple[Formula, int] | None:
+    """A whole number over a constant, which z3 rounds far better than it does a real."""
+    if z3.is_rational_value(x) or z3.is_to_real(x):
+        return (x.arg(0), 1) if z3.is_to_real(x) else (x.numerator(), x.denominator_as_long())
+    is_choice = z3.is_app_of(x, z3.Z3_OP_ITE)
+    if not depth or not (is_choice or z3.is_add(x) or z3.is_mul(x)):
+        return None
+    parts = [found for e in x.children()[is_choice:] if (found := _as_ratio(e, depth - 1))]
+    if len(parts) + is_choice < x.num_args():
+        return None
+    if z3.is_mul(x):
+        return z3.Product([top for top, _ in parts]), math.prod(bottom for _, bottom in parts)
+    unit = math.lcm(*(bottom for _, bottom in parts))
+    tops = [top * (unit // bottom) for top, bottom in parts]
+    return z3.If(x.arg(0), *tops) if is_choice else z3.Sum(tops), unit
 
 
 def as_int(value: Term, mode: str) -> Term:

@@ -112,6 +112,7 @@ PROVED = [
     ("not set(g.names) & set(g.extra)", "set(g.extra).isdisjoint(g.names)"),
     ("bool(re.match(r'^/srv/[a-z/]+$', c.text))", "'..' not in c.text and c.text.startswith('/')"),
     ("no_repeats(g.names)", "len(set(g.names)) == len(g.names)"),
+    ("g.cap % 5 == 0", "g.cap == int(g.cap)"),
     ("c.ratio < 0.25", "c.ratio < 0.5"),
     ("c.n < 5 and random.random() < 2", "c.n < 6"),
     ("g.extra.get('a') and c.n < 5", "c.n < 6"),

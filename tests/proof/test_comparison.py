@@ -436,8 +436,56 @@ def test_a_validator_that_only_refuses_is_a_tightening(tmp_path):
     assert "is nothing" in told(found.tightenings)
 
 
+MEMBER = "def __new__(c, text, most):\n  o = object.__new__(c); o._value_, o.most = text, most"
+CHECKED = "n: int\n @model_validator(mode='after')\n def v(self):\n  assert self.n < 500"
+CLASSES = {
+    "a private attribute": "class K(BaseModel):\n _most: int = 500",
+    "a validator": f"class K(BaseModel):\n {CHECKED}",
+    "a setting's name": "class K(BaseModel):\n ttl: ClassVar[int] = 500",
+    "a member's attribute": f"class K(Enum):\n A = 'a', 500\n {MEMBER}\n  return o",
+    "a TypedDict": "class K(TypedDict):\n n: conint(le=500)",
+    "a dataclass": "@dataclass\nclass K:\n n: conint(le=500)",
+    "a NamedTuple": "class K(NamedTuple):\n n: conint(le=500)",
+    "a NewType": "K = NewType('K', conint(le=500))\nK.__module__ = 'policy'",
+}
+USING_A_CLASS = """
+from dataclasses import dataclass
+from typing import ClassVar, NamedTuple, NewType, TypedDict
+{}
+agent = Agent(name="a", graph=Graph, instructions="")
+"""
+
+
+@pytest.mark.parametrize("name", CLASSES)
+def test_a_class_is_the_same_only_with_all_its_parts(name, tmp_path):
+    source = HEADER + USING_A_CLASS.format(CLASSES[name])
+    modules = (load(tmp_path, source.replace("500", most)) for most in ("500", "500", "600"))
+    old, same, new = (Version(each.agent).like.value(each.K) for each in modules)
+    assert old == same != new
+
+
+LINES = "lines: list[Line]"
+INIT = "def __init__(self, **given):\n        super().__init__(**given); assert self.amount < 77"
+MISSING = "@classmethod\n    def _missing_(cls, n): return cls.HIGH if len(n) < 77 else None"
+
+
+@pytest.mark.parametrize(
+    "edits",
+    [
+        {"<= 10": "<= call._most", LINES: "_most: int = 77"},
+        {LINES: "n: int = Field(77, le=80, validate_default=False)"},
+        {LINES: INIT},
+        {LINES: "", '"high"': f'"high"\n    {MISSING}'},
+    ],
+    ids=["private", "default", "init", "missing"],
+)
+def test_what_a_call_takes_may_hide_in_its_class(edits, tmp_path):
+    old, new = (version(tmp_path, edits | each, DESK) for each in ({}, {"77": "88"}))
+    assert not compare(old, new).ok
+
+
 SET_ELSEWHERE = """
-import configparser
+import configparser, os
 LINE, LINES = 0, {}
 class Lines:
     MOST = 0
@@ -458,7 +506,9 @@ agent = Agent(name="a", graph=Desk, instructions="")
 """
 
 
-@pytest.mark.parametrize("line", ["LINE", "LINES.get('pay', 0)", "Lines.MOST", "from_file()"])
+@pytest.mark.parametrize(
+    "line", ["LINE", "LINES.get('pay', 0)", "Lines.MOST", "from_file()", "os.getenv('X')"]
+)
 def test_a_number_that_is_set_elsewhere_may_change_with_any_file(line, tmp_path):
     old, same, new = (
         Version(version(tmp_path, {"MOST_OF_ALL": line}, SET_ELSEWHERE).agent, files=files)

@@ -22,7 +22,7 @@ settings.register_profile(
     suppress_health_check=[HealthCheck.too_slow],
 )
 settings.load_profile("stategate")
-gc.set_threshold(100_000)  # collecting is dear in a process that has imported every test
+gc.set_threshold(200_000)  # collecting is dear in a process that has imported every test
 
 
 # These take long for their few tests. Begun last, they would leave the other processes idle.

@@ -1,16 +1,6 @@
-import gc
 import os
 
 import pytest
-
-
-@pytest.fixture(scope="module", autouse=True)
-def _fewer_collections():
-    """The vendors' SDKs hold so many objects that collecting took a third of the time."""
-    usual = gc.get_threshold()
-    gc.set_threshold(200_000)
-    yield
-    gc.set_threshold(*usual)
 
 
 @pytest.fixture

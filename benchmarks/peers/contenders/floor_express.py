@@ -15,7 +15,7 @@ async def sprint(agent: str, run_id: str) -> str:
     return await _loop.converse(
         agent,
         ask=partial(_floor.ask_model, agent),
-        call=partial(asyncio.to_thread, _loop.call_tool, run_id),
+        call=lambda function: asyncio.to_thread(_loop.call_tool, run_id, function),
         approval=asyncio.Future,  # it takes part in no flow that waits
     )
 

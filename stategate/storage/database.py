@@ -234,11 +234,21 @@ def _open(engine: Engine, begin: str, settings: str = "") -> Lent:
         if settings:
             _begin_on_postgresql(connection, f"{begin}; {settings}")
         else:
-            connection.exec_driver_sql(begin).close()
+            _begin_on_sqlite(connection, begin)
     except BaseException:
         connection.close()
         raise
     return connection
+
+
+def _begin_on_sqlite(connection: Lent, sql: str) -> None:
+    until = time.monotonic() + 1
+    while True:
+        try:
+            return connection.exec_driver_sql(sql).close()
+        except exc.OperationalError as error:
+            if not is_busy(error) or time.monotonic() > until:
+                raise
 
 
 def _begin_on_postgresql(connection: Lent, sql: str) -> None:

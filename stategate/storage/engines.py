@@ -83,7 +83,7 @@ def sqlite_engine(url: URL, *, read_only: bool) -> Engine:
         raise SetupError(f"this Python has SQLite {sqlite3.sqlite_version}; upgrade it to 3.37")
     engine = create_engine(
         url,
-        connect_args={"timeout": 1},  # each caller asks again for as long as it can wait,
+        connect_args={"timeout": 1},  # each caller asks again for as long as it can wait
         hide_parameters=True,
         pool_size=8,
         max_overflow=-1,
@@ -106,6 +106,8 @@ def sqlite_engine(url: URL, *, read_only: bool) -> Engine:
         connection.execute("PRAGMA synchronous = FULL")
         connection.execute("PRAGMA foreign_keys = ON")
         connection.execute(f"PRAGMA query_only = {read_only}")
+        if not read_only:  # SQLite's own pauses grow, so that a busy process would starve others
+            connection.execute("PRAGMA busy_timeout = 8").fetchall()
 
     return engine
 

@@ -26,6 +26,8 @@ def _vacuum(database: Database, tables: Sequence[str]) -> str | None:
             home = database.read(migrate.home)  # outside a transaction, it is on no search path
             connection.exec_driver_sql(f"VACUUM {', '.join(f'{home}.{name}' for name in tables)}")
             return None
+        connection.detach()  # no pooled one may keep this setting
+        connection.exec_driver_sql("PRAGMA busy_timeout = 1000").close()
         connection.exec_driver_sql("VACUUM")
         is_held = connection.exec_driver_sql("PRAGMA wal_checkpoint(TRUNCATE)").scalar()
         return "a reader holds the write-ahead log" if is_held else None

@@ -190,11 +190,12 @@ async def test_a_resume_that_is_sent_twice_thaws_one_freeze(world):
     async with world.worker([agent], slow):
         run = await world.start(agent, {})
         await run.until_waiting()
-        await run.resume(by="dana", hops=1, note="One more.")
+        first = asyncio.create_task(run.resume(by="dana", hops=1, note="One more."))
         await eventually(lambda: len(asked) == 2)
         once_it_is_sent(run, turns.release)
         with pytest.raises(InputError):
             await run.resume(by="dana", hops=1)
+        await first
         assert (await run.until_waiting()).limits.hops == 2
 
 

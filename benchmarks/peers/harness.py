@@ -65,7 +65,7 @@ class Row:
 
 def takes_part(name: str, flow: Flow) -> bool:
     if name.startswith("floor"):
-        return flow.name == "refund"
+        return flow.name == "refund" or (name, flow.name) == ("floor-express", "steps-10")
     return flow.pages <= _PEER_PAGES or name.startswith("stategate")
 
 

@@ -55,6 +55,14 @@ _TARGETS = (
         _SPEED,
         _IN_PROCESS,
     ),
+    (
+        f"The express floor's runs of 10 steps {_OVER_IN_PROCESS}",
+        "none",
+        "floor-express",
+        "steps-10",
+        _SPEED,
+        _IN_PROCESS,
+    ),
 )
 _MARGIN, _NAMES, _PANEL, _BAR, _LINE = 16, 150, 240, 170, 22
 _WIDTH = _NAMES + len(_PANELS) * _PANEL

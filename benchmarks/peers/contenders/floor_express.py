@@ -5,9 +5,12 @@ from contextlib import AbstractAsyncContextManager
 from functools import partial
 
 from temporalio import activity, workflow
+from temporalio.common import RetryPolicy
 
 from benchmarks.peers.contenders import Contender, _floor, _loop
 from benchmarks.peers.contenders._temporal import TIMEOUT, serve
+
+_ONCE = RetryPolicy(maximum_attempts=1)  # with no receipts, a repeated write would fail for ever
 
 
 @activity.defn
@@ -25,7 +28,7 @@ class ExpressFloor:
     @workflow.run
     async def run(self, agent: str, run_id: str) -> str:
         return await workflow.execute_local_activity(
-            sprint, args=[agent, run_id], start_to_close_timeout=TIMEOUT
+            sprint, args=[agent, run_id], start_to_close_timeout=TIMEOUT, retry_policy=_ONCE
         )
 
 

@@ -90,6 +90,7 @@ async def holds_a_streamed_conversation(model, world, seconds=90):
     async def reply():
         *_, last = [draft async for draft in run.words(_fail)]
         assert last.is_final
+        assert heard[-1].strip()
         assert last.text.strip().startswith(heard[-1].strip()), (last.text, heard[-1])
         return last.text
 

@@ -6,7 +6,7 @@ from importlib.util import find_spec
 from typing import Any, Literal
 
 from pydantic.fields import FieldInfo
-from sqlalchemy import select
+from sqlalchemy import Connection, select
 from temporalio.client import Client, WorkflowExecutionDescription
 
 from stategate import journal
@@ -17,9 +17,9 @@ from stategate.engine.reports import Sealing, Status
 from stategate.engine.status import sensitive_in
 from stategate.errors import InputError, NoSuchRun, RunIsOpen, UnknownAgent
 from stategate.gate.audience import Person
-from stategate.gate.events import Started
+from stategate.gate.events import Frozen, Requested, Started
 from stategate.gate.rulings import Ruling
-from stategate.gate.signals import person, read_signal
+from stategate.gate.signals import is_unaddressed, person, read_signal
 from stategate.gateway.limits import Limits, in_time
 from stategate.gateway.refusals import forbidden, invalid
 from stategate.gateway.tokens import Application, Bearer, OneRun, Tokens
@@ -207,13 +207,35 @@ class Gateway:
         if "sealed" in fields:  # it could be by anybody, and about any request
             raise invalid("leave out `sealed`: the server seals what has to be")
         try:
-            read_signal(name, canonical(fields if name == "say" else {"by": "user"} | fields))
+            sent = read_signal(
+                name, canonical(fields if name == "say" else {"by": "user"} | fields)
+            )
         except InputError as error:
             raise invalid(error) from None
         run = await self.run(who, id)
         if isinstance(who, Application) and name != "say":
             fields = await self._as_the_user(run, fields)
+        elif is_unaddressed(sent) and not fields.get("signature"):  # which is good only once
+            fields = await self._addressed(run, name, fields)
         return await run.send(name, fields)
+
+    async def _addressed(self, run: ServedRun, name: str, fields: Json) -> Json:
+        """Clients send again, so an answer that names nothing is for the first one only."""
+        field, kind = ("request", Requested) if name in VERDICTS else ("freeze", Frozen)
+
+        def asked(connection: Connection) -> set[str]:
+            found = journal.events_of_kind(
+                connection, journal.find_run(connection, run.id).id, kind
+            )
+            return {each.id for each in found if isinstance(each, Requested | Frozen)}
+
+        if not (ids := await self.desk.read(asked)):
+            raise InputError(f"the run is not waiting for {name}")
+        if len(ids) > 1:
+            raise InputError(
+                f"this run has asked more than once: name the `{field}` that you answer"
+            )
+        return fields | {field: ids.pop()}
 
     async def _as_the_user(self, run: ServedRun, fields: Json) -> Json:
         """A request's id is good once, so this answer cannot meet a later request to a reviewer."""

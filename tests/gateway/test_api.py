@@ -113,6 +113,18 @@ async def test_a_flood_of_calls_keeps_no_approver_out(refunds, monkeypatch):
     assert (refunds.paid(), refunds.gateway.limits._turns) == ([("T-1002", 78000)], {})
 
 
+async def test_an_answer_that_is_sent_again_does_not_meet_the_next_request(refunds):
+    run = await (await refunds.open("refund", "again", ticket_id="T-1002")).look_first()
+    path, edit = f"/runs/{run.id}", {"arguments": {"amount": "600.00"}}
+    assert refusal(await refunds.post(DANA, f"{path}/approve")) == (409, "refused")
+    await run.call("request_supervisor_review", **LARGE)
+    assert (await refunds.post(DANA, f"{path}/revise", **edit)).status_code == 200
+    request = (await refunds.get(DANA, path, wait=30)).json()["pending"]["request"]
+    assert "name the `request`" in (await refunds.post(DANA, f"{path}/approve")).json()["error"]
+    assert refunds.paid() == []
+    assert (await refunds.post(DANA, f"{path}/approve", request=request)).status_code == 200
+
+
 async def test_a_start_is_known_again_whatever_default_was_made_for_it(world):
     class Visit(Fact):
         id: UUID = Field(default_factory=uuid4)
